@@ -1,0 +1,1 @@
+"""Playing: environments, exploration, the acting loop and evaluation."""

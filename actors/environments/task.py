@@ -1,0 +1,95 @@
+"""From an environment's name to running copies of it."""
+
+import sys
+from dataclasses import dataclass
+from importlib import import_module, invalidate_caches
+from pathlib import Path
+from typing import Any
+
+import ale_py
+import gymnasium
+import numpy as np
+from gymnasium.envs.registration import EnvSpec, find_highest_version, parse_env_id
+from gymnasium.wrappers import TimeLimit
+
+from ...common.errors import DrqnError, describe, suggestion
+from ...common.settings import Settings
+from .arena import Arena
+from .simulators import AtariSimulator, GymSimulator, Simulator
+
+ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    """It carries Gymnasium's registry entry, so that a worker needs no registration of its own."""
+
+    entry: EnvSpec
+    folder: str | None = None  # of its module, if that is a local file
+
+    @property
+    def is_atari(self) -> bool:
+        return self.entry.entry_point == "ale_py.env:AtariEnv"
+
+    def simulator(
+        self, settings: Settings, count: int, threads: int = 1, max_steps: int | None = None
+    ) -> Simulator:
+        if self.is_atari:
+            # Only the game is taken from the id, whose own frame skip would come on top of ours.
+            game = self.entry.kwargs["game"]
+            return AtariSimulator(game, count, settings.sticky or 0.0, threads, max_steps)
+
+        def make() -> gymnasium.Env[Any, Any]:
+            env = gymnasium.make(self.entry, disable_env_checker=True, **settings.env_kwargs)
+            return TimeLimit(env, max_steps) if max_steps else env
+
+        return GymSimulator(make, count)
+
+    def arena(
+        self,
+        settings: Settings,
+        count: int,
+        rng: np.random.Generator,
+        threads: int = 1,
+        max_steps: int | None = None,
+    ) -> Arena:
+        return Arena(
+            self.simulator(settings, count, threads, max_steps), count, settings.flicker, rng
+        )
+
+
+def find_task(name: str, folder: str | None = None) -> Task:
+    """`name` is a Gymnasium id, or module:Id for a module that is installed or in `folder`."""
+    module, _, env_id = name.rpartition(":")
+    local = _import(module, Path(folder or ".").expanduser().resolve()) if module else None
+    return Task(_look_up(env_id), local)
+
+
+def _import(module: str, folder: Path) -> str | None:
+    top = folder / module.partition(".")[0]
+    local = top.is_dir() or Path(f"{top}.py").is_file()
+    if local and str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+    invalidate_caches()
+    try:
+        import_module(module)
+    except Exception as error:
+        raise DrqnError(
+            f"Could not import the environment's module {module} from {folder} "
+            f"or the installed packages ({describe(error)})."
+        ) from error
+    return str(folder) if local else None
+
+
+def _look_up(env_id: str) -> EnvSpec:
+    registry = gymnasium.registry
+    if env_id in registry:
+        return registry[env_id]
+    try:  # an id without a version means the newest, as in gymnasium.make
+        namespace, name, version = parse_env_id(env_id)
+        if version is None:
+            return registry[f"{env_id}-v{find_highest_version(namespace, name)}"]
+    except (KeyError, gymnasium.error.Error):
+        pass
+    hint = suggestion(env_id, registry, "; for your own, write module:Id.")
+    raise DrqnError(f"There is no environment {env_id!r:.100}{hint}")

@@ -1,0 +1,56 @@
+"""The raw score of a policy."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .agent import Agent
+from .environments.arena import Arena
+from .exploration import epsilon_greedy
+
+RESAMPLES = 2000
+
+
+@dataclass(frozen=True, slots=True)
+class Evaluation:
+    returns: list[float]
+    lengths: list[int]
+    return_mean: float
+    return_interval: tuple[float, float] | None  # 95%, of the mean; None for a single episode
+    flicker: float
+    epsilon: float
+    env_steps: int  # that the policy was trained for
+
+    def __str__(self) -> str:
+        interval = self.return_interval
+        spread = f" (95% interval {interval[0]:.2f} to {interval[1]:.2f})" if interval else ""
+        return (
+            f"score {self.return_mean:.2f}{spread} over {len(self.returns)} episodes, "
+            f"flicker {self.flicker:g}, epsilon {self.epsilon:g}, after {self.env_steps:,} steps"
+        )
+
+
+def play_episodes(
+    arena: Arena, agent: Agent, episodes: int, epsilon: float, rng: np.random.Generator
+) -> tuple[list[float], list[int]]:
+    """Returns and lengths. Each environment has a quota: the first to finish are the short ones."""
+    owed = np.bincount(np.arange(episodes) % arena.count, minlength=arena.count)
+    returns: list[float] = []
+    lengths: list[int] = []
+    while owed.any():
+        q, _ = agent.q_values(arena.percepts)
+        if endings := arena.step(epsilon_greedy(q, epsilon, rng)):
+            counted = owed[endings.envs] > 0
+            owed[endings.envs[counted]] -= 1
+            returns += endings.returns[counted].tolist()
+            lengths += endings.lengths[counted].tolist()
+    return returns, lengths
+
+
+def bootstrap_interval(scores: list[float], rng: np.random.Generator) -> tuple[float, float] | None:
+    if len(scores) < 2:
+        return None
+    sample = np.array(scores)
+    means = [rng.choice(sample, len(sample)).mean() for _ in range(RESAMPLES)]
+    low, high = np.percentile(means, [2.5, 97.5])
+    return float(low), float(high)

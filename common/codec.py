@@ -1,0 +1,84 @@
+"""Chunks as bytes: msgpack around zstd. Blank frames take no room."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import zstandard
+from msgspec import DecodeError, Struct, msgpack
+
+from .errors import DrqnError
+from .records import Array, Spaces
+
+ROW = np.dtype([("visible", "?"), ("prev_action", "<i4"), ("prev_reward", "<f4")])
+STATE = np.dtype("<f2")
+STATE_LIMIT = float(np.finfo(STATE).max)
+
+
+class _Payload(Struct, array_like=True, gc=False):
+    rows: bytes
+    state: bytes
+    frames: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Decoded:
+    """Several chunks, end to end."""
+
+    rows: Array  # [R] of ROW
+    frames: Array  # [1 + visible rows, ...]; frames[0] is the blank one
+    frame_index: Array  # [R], into frames
+    first_row: Array  # [chunks], into rows
+    states: Array  # [chunks, S], each from before its chunk's first row
+
+
+class ChunkEncoder:
+    def __init__(self) -> None:
+        self._compressor = zstandard.ZstdCompressor(level=1)
+
+    def encode(self, rows: Array, visible_frames: Array, state: Array) -> bytes:
+        frames = self._compressor.compress(visible_frames.tobytes())
+        stored = state.clip(-STATE_LIMIT, STATE_LIMIT).astype(STATE)
+        return msgpack.encode(_Payload(rows.tobytes(), stored.tobytes(), frames))
+
+
+class ChunkDecoder:
+    """Never makes more than `max_rows` frames of a chunk, whatever its bytes claim."""
+
+    def __init__(self, spaces: Spaces, state_size: int, max_rows: int) -> None:
+        self._spaces, self._state_size, self._max_rows = spaces, state_size, max_rows
+        self._unpack = msgpack.Decoder(_Payload).decode
+        self._decompressor = zstandard.ZstdDecompressor()
+
+    def decode(self, payloads: Sequence[bytes]) -> Decoded:
+        try:
+            return self._join([self._unpack(payload) for payload in payloads])
+        except (DecodeError, ValueError, zstandard.ZstdError) as error:
+            raise DrqnError(f"Replay holds a damaged chunk ({error}).") from error
+
+    def _join(self, chunks: list[_Payload]) -> Decoded:
+        lengths = np.array([len(chunk.rows) for chunk in chunks]) // ROW.itemsize
+        if lengths.max() > self._max_rows:
+            raise ValueError("too many rows")
+        rows = np.frombuffer(b"".join(chunk.rows for chunk in chunks), ROW)
+        states = np.frombuffer(b"".join(chunk.state for chunk in chunks), STATE)
+        visible = rows["visible"] != 0
+        return Decoded(
+            rows=rows,
+            frames=self._inflate(b"".join(chunk.frames for chunk in chunks), int(visible.sum())),
+            frame_index=visible.cumsum() * visible,
+            first_row=lengths.cumsum() - lengths,
+            states=states.reshape(len(chunks), self._state_size),
+        )
+
+    def _inflate(self, compressed: bytes, count: int) -> Array:
+        frames = np.empty((1 + count, *self._spaces.obs_shape), self._spaces.obs_dtype)
+        frames[0] = 0
+        room = frames[1:].reshape(-1).view(np.uint8).data
+        reader = self._decompressor.stream_reader(compressed, read_across_frames=True)
+        while room:
+            filled = reader.readinto(room)
+            if not filled:
+                raise ValueError("too few frames")
+            room = room[filled:]
+        return frames

@@ -1,0 +1,33 @@
+"""The error that users are meant to read."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+
+class DrqnError(Exception):
+    """Bad input or a failed run. The message is one sentence that names the cause."""
+
+
+def suggestion(name: str, known: Iterable[str], otherwise: str = ".") -> str:
+    """The end of a sentence about an unknown name: the closest known one, if any is close."""
+    by_lowercase = {candidate.lower(): candidate for candidate in known}
+    matches = get_close_matches(name.lower()[:200], by_lowercase, n=1)
+    return f"; did you mean {by_lowercase[matches[0]]}?" if matches else otherwise
+
+
+def describe(error: BaseException) -> str:
+    """A foreign exception on one line."""
+    text = " ".join(str(error).split()).rstrip(".")
+    return f"{type(error).__name__}: {text[:400]}" if text else type(error).__name__
+
+
+@contextmanager
+def blaming(activity: str) -> Iterator[None]:
+    """Turns an exception from code that is not ours, such as an environment's, into a sentence."""
+    try:
+        yield
+    except DrqnError:
+        raise
+    except Exception as error:
+        raise DrqnError(f"{activity} failed ({describe(error)}).") from error

@@ -1,0 +1,42 @@
+"""What all encoders share."""
+
+from torch import Tensor, nn
+
+from ..errors import DrqnError
+from ..records import Spaces
+
+
+class Encoder(nn.Module):
+    """Observations [N, ...] become features in two stages.
+
+    `fixed` never trains, so the learner runs it once for the online and the target network.
+    """
+
+    def __init__(self, fixed: nn.Module, learned: nn.Module) -> None:
+        super().__init__()
+        self.fixed = fixed.requires_grad_(False)
+        self.learned = learned
+
+    def load_pretrained(self) -> None:
+        """Called once, on the network that begins a new run."""
+
+
+class FlattenMap(nn.Module):
+    """[N, C, H, W] -> [N, H * W * C], which copies nothing from a channels-last map."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features.permute(0, 2, 3, 1).flatten(1)
+
+
+def symlog(x: Tensor) -> Tensor:
+    """Keeps small inputs as they are and tames large ones."""
+    return x.sign() * x.abs().log1p()
+
+
+def image_channels(spaces: Spaces, encoder: str) -> int:
+    if not spaces.is_image:
+        raise DrqnError(
+            f"--encoder {encoder} needs uint8 images of at least 36×36 pixels, "
+            "which this environment does not give; use --encoder mlp."
+        )
+    return spaces.obs_shape[-1]

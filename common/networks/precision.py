@@ -1,0 +1,29 @@
+"""Which floating-point type the heavy layers compute in."""
+
+import torch
+
+from ..records import Spaces
+
+
+def has_bf16(device: torch.device) -> bool:
+    """In hardware: emulated bf16 is slower than fp32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    capabilities = torch.cpu.get_capabilities()
+    return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
+
+
+def choose_dtype(precision: str, spaces: Spaces, device: torch.device) -> torch.dtype:
+    wanted = precision == "bf16" or (precision == "auto" and spaces.is_image)
+    return torch.bfloat16 if wanted and has_bf16(device) else torch.float32
+
+
+def computing_in(dtype: torch.dtype, device: torch.device) -> torch.autocast:
+    # A cache of cast weights would go stale inside a CUDA graph.
+    enabled = dtype != torch.float32
+    return torch.autocast(device.type, torch.bfloat16, enabled=enabled, cache_enabled=False)
+
+
+def active_dtype(device: torch.device) -> torch.dtype:
+    """The type that `computing_in` has put in force."""
+    return torch.bfloat16 if torch.is_autocast_enabled(device.type) else torch.float32

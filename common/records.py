@@ -1,0 +1,137 @@
+"""The records that cross between roles.
+
+An episode of n steps is n + 1 rows. Row t holds all that the agent knew before it acted at t: the
+observation, and the action and reward that led to it. The last row is the final observation.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+EpisodeId = tuple[int, int, int]  # actor, that actor's incarnation, episode
+
+NO_ACTION = -1  # the previous action in an episode's first row
+STATISTICS = ("td_loss", "q_mean", "grad_norm")  # of an update
+
+
+class Spaces(Struct, frozen=True):
+    """What a network sees and chooses from."""
+
+    obs_shape: tuple[int, ...]  # an image is (height, width, channels); all else is flat
+    num_actions: int
+    first_action: int = 0  # the environment's number for action 0
+    source: dict[str, Any] = {}
+
+    @property
+    def is_image(self) -> bool:
+        return len(self.obs_shape) == 3
+
+    @property
+    def obs_dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.uint8 if self.is_image else np.float32)
+
+
+@dataclass(frozen=True, slots=True)
+class Percepts:
+    """One row from each of N environments."""
+
+    obs: Array  # [N, ...]
+    prev_action: Array  # [N]
+    prev_reward: Array  # [N]
+
+
+def not_blank(obs: Array) -> Array:
+    """Which observations hold anything but zeros. [N, ...] -> [N]."""
+    return np.asarray(obs.reshape(len(obs), -1).view(np.uint8).max(axis=1) > 0)
+
+
+class Ending(IntEnum):
+    RUNNING = 0
+    TERMINATED = 1
+    TRUNCATED = 2
+
+
+class ChunkHeader(Struct, frozen=True, array_like=True, gc=False):
+    """All that the replay server needs to know of a chunk."""
+
+    episode: EpisodeId
+    position: int  # among the episode's chunks
+    rows: int
+    size: int  # bytes
+    ending: Ending
+
+    @property
+    def steps(self) -> int:
+        return self.rows - (self.position == 0)
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    header: ChunkHeader
+    payload: bytes
+
+
+class WindowRef(Struct, frozen=True, array_like=True, gc=False):
+    """Where a window's rows are. The first row is `offset` rows into the first chunk."""
+
+    chunk_ids: list[bytes]
+    offset: int
+    burn_in: int  # steps; 0 in a window that opens an episode
+    steps: int  # in the loss
+    ending: Ending  # after the last of those steps
+    continues: bool = False  # follows the window in the same place of the previous plan
+    weight: float = 1.0
+
+
+class Plan(Struct, frozen=True, array_like=True):
+    """The replay server's choice of windows for one update."""
+
+    serial: int
+    env_steps: int  # of the run, when the plan was made
+    windows: list[WindowRef]
+
+    @property
+    def loss_steps(self) -> int:
+        return sum(window.steps for window in self.windows)
+
+
+class Progress(Struct, frozen=True):
+    """A run's counters, over all its calls."""
+
+    env_steps: int = 0
+    updates: int = 0
+    episodes: int = 0
+    wall_seconds: float = 0.0
+    learning_steps: int = 0  # this and the next two leave out the filling of replay
+    learning_seconds: float = 0.0
+    loss_steps: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class ActorReport:
+    index: int
+    scores: list[tuple[float, int]]  # raw return and length of episodes since the last report
+    epsilon: float  # mean over environments
+    weights_version: int
+
+
+@dataclass(frozen=True, slots=True)
+class ReplayReport:
+    env_steps: int
+    stored_steps: int
+    stored_bytes: int
+    learning_steps: int  # this and the next two: since learning began in this call
+    learning_seconds: float
+    loss_steps: int
+    finished: bool
+
+
+@dataclass(frozen=True, slots=True)
+class LearnerReport:
+    updates: int
+    statistics: list[list[float]]  # the STATISTICS of each update since the last report

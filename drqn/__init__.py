@@ -1,0 +1,21 @@
+"""Recurrent Q-learning for partially observable tasks, on Ray and Redis."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from .common.errors import DrqnError
+
+if TYPE_CHECKING:
+    from .launch.train import train
+    from .runs.saved import evaluate, load_policy
+
+__all__ = ["DrqnError", "evaluate", "load_policy", "train"]
+
+# Imported on first use, because torch takes seconds and `--help` does not need it.
+_HOMES = {"train": ".launch.train", "evaluate": ".runs.saved", "load_policy": ".runs.saved"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name], __name__), name)

@@ -1,0 +1,1 @@
+"""From a user's request to running roles: settings, checks, Ray, Redis and the driver's loop."""

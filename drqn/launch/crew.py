@@ -1,0 +1,61 @@
+"""What the driver needs of a set of running roles, and the set that runs in its own process."""
+
+import time
+from typing import Protocol
+
+from ..common.errors import blaming
+from ..common.ports import Role, Shift
+from .roles import Job, make_actor, make_learner, make_replay_server
+
+
+class Crew(Protocol):
+    def advance(self) -> list[Shift]:
+        """Let the roles work for a moment."""
+
+    def pause(self) -> list[Shift]:
+        """Let the work in hand finish, and start no more."""
+
+    def snapshot(self) -> tuple[int, bytes]:
+        """The learner's."""
+
+    def close(self) -> None: ...
+
+
+def take_turn(role: Role) -> float | None:
+    """The seconds that the role worked, or None if it had nothing to do."""
+    if not role.wait():
+        return None
+    began = time.perf_counter()
+    role.step()
+    return time.perf_counter() - began
+
+
+class SerialCrew:
+    """The roles take turns in a fixed order, so that a seed decides everything."""
+
+    def __init__(self, job: Job, tensors: bytes) -> None:
+        with blaming("Starting the roles"):
+            self._server, self._learner = make_replay_server(job), make_learner(job, tensors)
+            self._actors = [make_actor(job, index) for index in range(job.settings.num_actors)]
+
+    def advance(self) -> list[Shift]:
+        began = time.perf_counter()
+        with blaming("Training"):
+            acting = [take_turn(actor) or 0.0 for actor in self._actors]
+            serving, learning = take_turn(self._server) or 0.0, take_turn(self._learner) or 0.0
+        seconds = time.perf_counter() - began
+        return [
+            *(Shift(actor.report(), sum(acting), seconds) for actor in self._actors),
+            Shift(self._server.report(), serving, seconds),
+            Shift(self._learner.report(), learning, seconds),
+        ]
+
+    def pause(self) -> list[Shift]:
+        return []
+
+    def snapshot(self) -> tuple[int, bytes]:
+        return self._learner.snapshot()
+
+    def close(self) -> None:
+        for actor in self._actors:
+            actor.close()

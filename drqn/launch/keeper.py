@@ -1,0 +1,99 @@
+"""The process that owns a run's Redis, Ray and temporary files.
+
+It reads an order from a socket, answers with the addresses, and removes everything when the socket
+closes. The kernel closes it however the driver ends, so not even SIGKILL leaves anything behind.
+"""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from tempfile import mkdtemp
+from urllib.parse import quote
+
+import psutil
+
+from ..common.errors import describe
+
+REDIS_START_SECONDS = 20
+OBJECT_STORE_BYTES = 500_000_000  # only checkpoints pass through it
+
+
+def start_redis(program: str, password: str, scratch: Path) -> str:
+    """On a socket in a private folder, with no TCP port. The password goes in by a pipe."""
+    path = scratch / "redis.sock"
+    config = (
+        f"port 0\nunixsocket {path}\nunixsocketperm 700\nrequirepass {password}\n"
+        f'save ""\nappendonly no\ndir {scratch}\nloglevel warning\n'
+    )
+    server = subprocess.Popen([program, "-"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
+    assert server.stdin is not None
+    with server.stdin:
+        server.stdin.write(config.encode())
+    deadline = time.monotonic() + REDIS_START_SECONDS
+    while not path.exists():
+        if server.poll() is not None or time.monotonic() > deadline:
+            raise RuntimeError(f"{program} did not start")
+        time.sleep(0.01)
+    return f"unix://:{password}@{quote(str(path))}"
+
+
+def start_ray(scratch: Path) -> str:
+    # A Ray head probes cloud metadata addresses unless this file is in its home folder.
+    (scratch / "ray_bootstrap_config.yaml").write_text("{}")
+    os.environ["HOME"] = str(scratch)
+    import ray
+
+    context = ray.init(
+        address="local",
+        include_dashboard=False,
+        log_to_driver=False,
+        logging_level="error",
+        object_store_memory=OBJECT_STORE_BYTES,
+        _temp_dir=str(scratch),
+        # Workers started ahead would be thrown away, as each role has its own environment.
+        _system_config={"enable_worker_prestart": False, "prestart_worker_first_driver": False},
+    )
+    return str(context.address_info["gcs_address"])
+
+
+def end_descendants() -> None:
+    descendants = psutil.Process().children(recursive=True)
+    for process in descendants:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    psutil.wait_procs(psutil.Process().children(), timeout=10)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    driver = socket.socket(fileno=int(sys.argv[1]))
+    driver.set_inheritable(False)
+    line = driver.makefile("rw")
+    # Not under TMPDIR, which may be too long for the socket paths inside.
+    scratch = Path(mkdtemp(prefix="drqn-", dir="/tmp"))
+    try:
+        order, answer = json.loads(line.readline()), {}
+        try:
+            if order["redis"]:
+                answer["redis"] = start_redis(order["redis"], order["password"], scratch)
+            if order["ray"]:
+                answer["ray"] = start_ray(scratch)
+        except Exception as error:
+            answer["error"] = describe(error)
+        print(json.dumps(answer), file=line, flush=True)
+        line.read()
+    finally:
+        end_descendants()
+        shutil.rmtree(scratch, ignore_errors=True)
+        os.killpg(0, signal.SIGKILL)  # ourselves, and any grandchild that was born meanwhile
+
+
+if __name__ == "__main__":
+    main()

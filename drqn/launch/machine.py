@@ -1,0 +1,128 @@
+"""Fits a run to this machine, or refuses it before anything starts."""
+
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import joblib
+import numpy as np
+import psutil
+import torch
+
+from ..actors.recorder import Recorder
+from ..common.errors import DrqnError, blaming
+from ..common.networks.precision import has_bf16
+from ..common.settings import Settings
+from ..replay_server.index import CHUNK_OVERHEAD
+from ..replay_server.store import check_server
+from .resolve import Request
+
+PROBE_STEPS = 128
+ACTOR_BYTES = 250_000_000  # a process that has imported torch, less what processes share
+CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+@dataclass(frozen=True, slots=True)
+class Fit:
+    settings: Settings  # with the number of actors decided
+    device: str
+    learner_threads: int
+    replay_bytes: int
+
+
+def usable_memory() -> int:
+    limits = [psutil.virtual_memory().total]
+    for path in CGROUP_LIMITS:
+        with suppress(OSError, ValueError):  # absent, or "max"
+            limits.append(int(Path(path).read_text()))
+    return min(limits)
+
+
+def fit(request: Request) -> Fit:
+    settings = request.settings
+    device, cpus = _device(settings), joblib.cpu_count()  # heeds affinity and cgroup quotas
+    on_gpu = device.type == "cuda"
+    if not settings.num_actors:
+        # With a GPU, two CPUs are left for the learner and replay. Without, learning costs most.
+        actors = 1 if settings.serial else max(1, cpus - 2 if on_gpu else cpus // 4)
+        settings = replace(settings, num_actors=actors)
+    memory = usable_memory()
+    _check_working_memory(request, settings, memory)
+    threads = 1 if on_gpu else max(1, cpus - settings.num_actors)
+    return Fit(settings, str(device), threads, _replay_bytes(request, settings, memory))
+
+
+def _device(settings: Settings) -> torch.device:
+    gpus = 0 if settings.device == "cpu" else torch.cuda.device_count()
+    name = settings.device if settings.device != "auto" else "cuda" if gpus else "cpu"
+    index = int(name.partition(":")[2] or 0)
+    if name != "cpu" and index >= gpus:
+        raise DrqnError(f"--device {name} is not available: torch sees {gpus} GPUs.")
+    device = torch.device("cpu") if name == "cpu" else torch.device("cuda", index)
+    if settings.precision == "bf16" and not has_bf16(device):
+        raise DrqnError(f"--precision bf16 is not available: this {device.type} device lacks it.")
+    return device
+
+
+def _gigabytes(size: float) -> str:
+    return f"{size / 1e9:,.1f} GB"
+
+
+def _check_working_memory(request: Request, settings: Settings, memory: int) -> None:
+    frame = int(np.prod(request.spaces.obs_shape)) * request.spaces.obs_dtype.itemsize
+    rows = settings.batch_size * (settings.burn_in + settings.trace_length)
+    needs = {
+        "--num-actors": 0 if settings.serial else settings.num_actors * ACTOR_BYTES,
+        "--envs-per-actor": settings.num_envs * settings.chunk_length * frame,
+        "--batch-size or --trace-length": rows * 4 * (frame + 16 * settings.hidden_size),
+    }
+    if (total := sum(needs.values())) > memory:
+        raise DrqnError(
+            f"This run needs at least {_gigabytes(total)} of memory and there is "
+            f"{_gigabytes(memory)}; lower {max(needs, key=needs.__getitem__)}."
+        )
+
+
+def _replay_bytes(request: Request, settings: Settings, memory: int) -> int:
+    """The cap in bytes, once it is clear that replay is neither too small nor too big."""
+    room, place = memory, "this machine has"
+    if settings.redis_url and (free := check_server(settings.redis_url)) is not None:
+        room, place = free, "that Redis has free"
+    cap = settings.replay_bytes or room // 2
+    step_bytes = _bytes_per_step(request, settings)
+    if cap > room:
+        raise DrqnError(
+            f"--replay-bytes {_gigabytes(cap)} is more than the {_gigabytes(room)} that {place}."
+        )
+    wanted = settings.replay_steps * step_bytes
+    if "replay_steps" in request.given and not settings.replay_bytes:
+        if wanted > 0.8 * room:
+            raise DrqnError(
+                f"A replay of {settings.replay_steps:,} steps needs about {_gigabytes(wanted)} of "
+                f"memory and {place} {_gigabytes(room)}; lower --replay-steps."
+            )
+        cap = max(cap, int(wanted))
+    window = settings.burn_in + settings.trace_length + 2 * settings.chunk_length
+    if settings.replay_steps < (least := settings.num_envs * window):
+        raise DrqnError(
+            f"--replay-steps must be at least {least:,}, to hold a window from each environment."
+        )
+    if cap < (least := int(least * step_bytes)):
+        raise DrqnError(
+            f"--replay-bytes must be at least {least / 1e6:,.1f}MB, "
+            "to hold a window from each environment."
+        )
+    return cap
+
+
+def _bytes_per_step(request: Request, settings: Settings) -> float:
+    """Measured on a little random play, which also shows whether the environment runs at all."""
+    rng, state = np.random.default_rng(0), np.zeros((1, 2 * settings.hidden_size), np.float32)
+    recorder = Recorder((0, 0), 1, settings.chunk_length, request.spaces, state.shape[1])
+    with blaming(f"Playing {settings.env}"), closing(request.task.arena(settings, 1, rng)) as arena:
+        for _ in range(max(PROBE_STEPS, 2 * settings.chunk_length)):
+            recorder.add(arena.percepts, state)
+            if endings := arena.step(rng.integers(request.spaces.num_actions, size=1)):
+                recorder.end(endings, state)
+    headers = [chunk.header for chunk in recorder.take()]
+    return sum(h.size + CHUNK_OVERHEAD for h in headers) / sum(h.steps for h in headers)

@@ -1,0 +1,97 @@
+"""Settings from their layers: a preset or a saved run, then a config file, then flags."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from .. import presets
+from ..actors.environments.task import Task, find_task
+from ..common.errors import DrqnError, blaming
+from ..common.records import Spaces
+from ..common.settings import RULES, Settings, flag, parse_settings
+from ..runs.config import Config, read_config
+from ..runs.folder import RunFolder
+
+Values = dict[str, Any]
+
+# What an unused setting becomes, where that is not its default.
+SWITCHED_OFF = {"burn_in": 0, "sticky": None}
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    settings: Settings
+    given: frozenset[str]  # the settings that the user named
+    preset: str | None
+    task: Task
+    spaces: Spaces
+    folder: RunFolder
+    resumes: bool
+
+
+def resolve(
+    preset: str | None, config: str | os.PathLike[str] | None, given: Mapping[str, object]
+) -> Request:
+    flags = parse_settings(given)
+    from_file = Config() if config is None else read_config(Path(config).expanduser())
+    asked = from_file.settings | flags
+    named = preset if preset is not None else from_file.preset
+    preset = None if named is None else presets.canonical_name(named)
+    implied = preset or (None if "env" in asked else presets.DEFAULT)
+    folder = RunFolder(asked.get("run_dir") or _default_folder(implied, asked))
+
+    saved = folder.saved_config()
+    if saved:
+        base = {name: value for name, value in saved.settings.items() if name != "max_time"}
+        other = presets.load_preset(preset) if preset and preset != saved.preset else {}
+        _check_same_run(folder, base, other | asked)
+    else:
+        base = presets.load_preset(implied) if implied else {}
+
+    named_env = Settings(**base | asked)
+    task = find_task(named_env.env, named_env.env_dir)
+    with blaming(f"Creating {named_env.env}"):
+        simulator = task.simulator(named_env, 1)
+        simulator.close()
+    base = base or presets.defaults_for(simulator.spaces, task.is_atari)
+    settings = replace(_combine(task, base, from_file.settings, flags), env_dir=task.folder)
+    preset = saved.preset if saved else implied
+    return Request(settings, frozenset(asked), preset, task, simulator.spaces, folder, bool(saved))
+
+
+def _default_folder(preset: str | None, asked: Values) -> Path:
+    """The same command finds the same folder, and a different experiment another."""
+    identity = {name: value for name, value in asked.items() if not RULES[name].adjustable}
+    name = preset or re.sub(r"[^a-z0-9]+", "-", asked["env"].lower()).strip("-")[:80]
+    if identity:
+        name += "-" + hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:8]
+    return Path("runs") / name
+
+
+def _check_same_run(folder: RunFolder, saved: Values, asked: Values) -> None:
+    for name, value in asked.items():
+        if not RULES[name].adjustable and saved.get(name, value) != value:
+            raise DrqnError(
+                f"{folder.path} holds a run with {flag(name)} {saved[name]}, which cannot resume "
+                f"with {value}; choose another --run-dir."
+            )
+
+
+def _combine(task: Task, base: Values, from_file: Values, flags: Values) -> Settings:
+    """Refuses a setting that would be ignored, unless a later layer is what made it idle."""
+    game = {} if task.is_atari else {"sticky": None}
+    before_flags = Settings(**base | from_file | game)
+    settings = Settings(**base | from_file | flags | game)
+    unused = [name for name in RULES if not settings.uses(name)]
+    for name in unused:
+        if name in flags or (name in from_file and not before_flags.uses(name)):
+            needs = RULES[name].needs
+            assert needs is not None
+            raise DrqnError(f"{flag(name)} would be ignored: it applies only {needs.wording}.")
+    default = Settings()
+    return replace(settings, **{n: SWITCHED_OFF.get(n, getattr(default, n)) for n in unused})

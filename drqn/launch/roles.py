@@ -1,0 +1,116 @@
+"""Hands each role its collaborators. Ray and --serial share this one wiring.
+
+Imports are local so that each process loads only what its role needs: torch takes seconds.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ..actors.environments.task import Task
+from ..common.records import Progress, Spaces
+from ..common.seeds import Purpose, stream
+from ..common.settings import Settings
+from ..replay_server.reader import ReplayReader
+from ..replay_server.server import ReplayServer
+from ..replay_server.store import Address, Store
+from ..replay_server.weights import WeightPublisher, WeightSubscriber
+from ..replay_server.writer import ReplayWriter
+
+if TYPE_CHECKING:
+    from ..actors.actor import Actor
+    from ..learner.learner import Learner
+
+Value = TypeVar("Value")
+
+PATIENCE = 0.05  # seconds that an idle role waits on Redis at a time
+
+
+class Inline(Executor):
+    """Does at once what would otherwise happen in the background."""
+
+    def submit(self, fn: Callable[..., Value], /, *args: Any, **kwargs: Any) -> Future[Value]:
+        future: Future[Value] = Future()
+        future.set_result(fn(*args, **kwargs))
+        return future
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """All that a role's process is told."""
+
+    settings: Settings
+    task: Task
+    spaces: Spaces
+    before: Progress
+    address: Address
+    device: str
+    learner_threads: int
+    replay_bytes: int
+
+    def store(self) -> Store:
+        return Store(self.address, 0.0 if self.settings.serial else PATIENCE)
+
+    def background(self) -> Executor:
+        return Inline() if self.settings.serial else ThreadPoolExecutor(1)
+
+
+def make_replay_server(job: Job) -> ReplayServer:
+    steps = job.before.env_steps
+    rng = stream(job.settings.seed, Purpose.SAMPLING, steps)
+    return ReplayServer(job.store(), job.settings, job.replay_bytes, steps, rng)
+
+
+def make_actor(job: Job, index: int) -> "Actor":
+    from ..actors.actor import Actor
+    from ..actors.agent import Agent
+    from ..actors.recorder import Recorder
+    from ..common.networks.network import restored_network
+
+    settings, store, count = job.settings, job.store(), job.settings.envs_per_actor
+    replay = ReplayWriter(store, index, job.before.env_steps)
+    identity = (index, replay.incarnation)
+    arena_rng, rng = stream(settings.seed, Purpose.ACTING, job.before.env_steps, *identity).spawn(2)
+    network = restored_network(job.spaces, settings, None)
+    return Actor(
+        index,
+        settings,
+        job.task.arena(settings, count, arena_rng),
+        Agent(network, count),
+        Recorder(identity, count, settings.chunk_length, job.spaces, network.core.state_size),
+        replay,
+        WeightSubscriber(store, job.background()),
+        rng,
+    )
+
+
+def make_learner(job: Job, tensors: bytes) -> "Learner":
+    import torch
+    from safetensors.torch import load
+
+    from ..learner.batch import BatchBuilder
+    from ..learner.learner import Learner
+    from ..learner.prefetch import Prefetcher
+    from ..learner.update import Update
+
+    store, device = job.store(), torch.device(job.device)
+    on_gpu = device.type == "cuda"
+    if on_gpu:
+        torch.cuda.set_device(device)
+        # Choosing kernels by their timing would make a serial run unrepeatable.
+        torch.backends.cudnn.benchmark = not job.settings.serial
+        tf32 = job.settings.precision != "fp32"
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
+    update = Update(job.spaces, job.settings, device)
+    update.restore(load(tensors))
+    replay = ReplayReader(store)
+    builder = BatchBuilder(job.settings, job.spaces, update.online.core.state_size, on_gpu)
+    return Learner(
+        job.settings,
+        update,
+        job.before.updates,
+        Prefetcher(replay, builder, job.background()),
+        replay,
+        WeightPublisher(store, job.background()),
+    )

@@ -1,0 +1,133 @@
+"""One call of training, from the user's request to the summary."""
+
+import os
+import time
+import traceback
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from ..common.errors import DrqnError
+from ..common.networks.network import host_copy, initial_network
+from ..common.notices import notice
+from ..common.records import Progress
+from ..learner.checkpoint import Checkpoint, Header
+from ..runs.config import FORMAT_VERSION, config_text, saved_values
+from ..runs.folder import RunFolder, write_atomically
+from ..runs.monitor import ratio
+from ..runs.saved import score
+from .driver import Driver
+from .interrupts import deferred_signals
+from .machine import Fit, fit
+from .muster import muster
+from .resolve import Request, resolve
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """The run's folder, and what its summary.json holds."""
+
+    run_dir: Path
+    env_steps: int
+    updates: int
+    episodes: int
+    wall_seconds: float
+    steps_per_second: float | None  # this and the next: since learning began
+    replay_ratio: float | None
+    eval_return_mean: float | None = None
+    eval_return_interval: tuple[float, float] | None = None
+
+
+def train(
+    preset: str | None = None, *, config: str | os.PathLike[str] | None = None, **settings: object
+) -> Result:
+    """Start or resume a run. Every flag of `drqn train` is a keyword: `max_time="2m"`.
+
+    Raises DrqnError on bad input or a failed run. Ctrl-C saves, then raises KeyboardInterrupt.
+    """
+    started = time.monotonic()
+    return run(resolve(preset, config, settings), started)
+
+
+def run(request: Request, started: float) -> Result:
+    folder, fitted = request.folder, fit(request)
+    settings = fitted.settings
+    fresh = None if request.resumes else _first_checkpoint(request)
+    with folder.locked():
+        if fresh and folder.checkpoints():
+            raise DrqnError(f"Another run has just used {folder.path}.")
+        checkpoint = fresh or folder.latest_checkpoint()
+        checkpoint.header.check_spaces(request.spaces)
+        if checkpoint.header.progress.env_steps < settings.total_steps:
+            checkpoint = _learn(request, fitted, checkpoint, started)
+        else:
+            notice(f"{folder.path} has played all its steps; raise --total-steps to go on.")
+        result = _result(folder, checkpoint.header.progress)
+        if settings.eval_episodes:
+            notice(f"Evaluating the policy over {settings.eval_episodes} episodes.")
+            evaluation = score(checkpoint, request.task, settings)
+            print(f"Policy {evaluation}", flush=True)
+            result = replace(
+                result,
+                eval_return_mean=evaluation.return_mean,
+                eval_return_interval=evaluation.return_interval,
+            )
+            _summarize(folder, result)
+        return result
+
+
+def _first_checkpoint(request: Request) -> Checkpoint:
+    weights = initial_network(request.spaces, request.settings).state_dict()
+    tensors = {f"online/{name}": host_copy(value) for name, value in weights.items()}
+    return Checkpoint(Header({}, request.spaces, Progress()), tensors)
+
+
+def _learn(request: Request, fitted: Fit, checkpoint: Checkpoint, started: float) -> Checkpoint:
+    folder, settings = request.folder, fitted.settings
+    header = Header(saved_values(settings), request.spaces, checkpoint.header.progress)
+    _announce(request, fitted, header.progress)
+    # The outer stack outlives the inner one, so a signal takes effect only after the clean-up.
+    with ExitStack() as signals, ExitStack() as stack:
+        try:
+            crew = muster(stack, request, fitted, checkpoint)
+            caught = signals.enter_context(deferred_signals())
+            write_atomically(folder.config, config_text(settings, request.preset).encode())
+            checkpoint = Driver(crew, settings, folder, header, started).run(lambda: bool(caught))
+        except DrqnError as error:
+            if error.__cause__:
+                folder.error_log.write_text("".join(traceback.format_exception(error)), "utf-8")
+            raise
+        _summarize(folder, _result(folder, checkpoint.header.progress))
+        steps = checkpoint.header.progress.env_steps
+        hint = "; the same command resumes" if steps < settings.total_steps else ""
+        notice(f"Saved {steps:,} steps in {folder.path}{hint}.")
+    return checkpoint
+
+
+def _announce(request: Request, fitted: Fit, before: Progress) -> None:
+    settings = fitted.settings
+    verb = f"Resuming from step {before.env_steps:,}" if request.resumes else "Starting"
+    notice(
+        f"{verb} in {request.folder.path}: {settings.env}, {settings.encoder} encoder, "
+        f"{settings.core} core, {settings.num_actors} × {settings.envs_per_actor} environments, "
+        f"learner on {fitted.device}."
+    )
+    if before.env_steps + settings.learning_starts >= settings.total_steps:
+        notice("--total-steps comes before --learning-starts, so nothing will be learned.")
+
+
+def _result(folder: RunFolder, progress: Progress) -> Result:
+    return Result(
+        run_dir=folder.path,
+        env_steps=progress.env_steps,
+        updates=progress.updates,
+        episodes=progress.episodes,
+        wall_seconds=round(progress.wall_seconds, 2),
+        steps_per_second=ratio(progress.learning_steps, progress.learning_seconds),
+        replay_ratio=ratio(progress.loss_steps, progress.learning_steps),
+    )
+
+
+def _summarize(folder: RunFolder, result: Result) -> None:
+    figures = {name: value for name, value in asdict(result).items() if name != "run_dir"}
+    folder.save_summary({"format_version": FORMAT_VERSION} | figures)

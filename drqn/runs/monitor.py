@@ -1,0 +1,100 @@
+"""Turns the roles' reports into a run's counters and rows of metrics."""
+
+import time
+from collections import defaultdict, deque
+from collections.abc import Iterable
+from statistics import fmean
+
+from ..common.ports import Shift
+from ..common.records import STATISTICS, ActorReport, LearnerReport, Progress, ReplayReport
+from .metrics import Row
+
+RECENT_EPISODES = 100
+RECENT_SECONDS = 15  # over which speed and busy shares are taken
+ROLES = {ActorReport: "actor", ReplayReport: "replay", LearnerReport: "learner"}
+
+
+def _mean(values: Iterable[float]) -> float | None:
+    listed = list(values)
+    return fmean(listed) if listed else None
+
+
+def ratio(amount: float, per: float) -> float | None:
+    return amount / per if per > 0 else None
+
+
+class Monitor:
+    def __init__(self, before: Progress, started: float) -> None:
+        """`before` is what earlier calls did, and `started` the monotonic start of this one."""
+        self._before, self._started = before, started
+        self.replay = ReplayReport(before.env_steps, 0, 0, 0, 0.0, 0, finished=False)
+        self._updates, self._episodes = before.updates, before.episodes
+        self._scores: deque[tuple[float, int]] = deque(maxlen=RECENT_EPISODES)
+        self._actors: dict[int, ActorReport] = {}
+        self._statistics: dict[str, list[float]] = defaultdict(list)
+        self._shifts: deque[tuple[float, Shift]] = deque()
+        self._counts = deque([(time.monotonic(), before.env_steps)])
+
+    def absorb(self, shifts: Iterable[Shift]) -> None:
+        now = time.monotonic()
+        for shift in shifts:
+            self._shifts.append((now, shift))
+            match report := shift.report:
+                case ActorReport():
+                    self._actors[report.index] = report
+                    self._scores += report.scores
+                    self._episodes += len(report.scores)
+                case LearnerReport():
+                    self._updates = report.updates
+                    for name, *values in zip(STATISTICS, *report.statistics, strict=True):
+                        self._statistics[name] += values
+                case ReplayReport():
+                    self.replay = report
+                    self._counts.append((now, report.env_steps))
+        for recent in (self._shifts, self._counts):
+            while len(recent) > 2 and recent[0][0] < now - RECENT_SECONDS:
+                recent.popleft()
+
+    def progress(self) -> Progress:
+        before, replay = self._before, self.replay
+        return Progress(
+            env_steps=replay.env_steps,
+            updates=self._updates,
+            episodes=self._episodes,
+            wall_seconds=before.wall_seconds + time.monotonic() - self._started,
+            learning_steps=before.learning_steps + replay.learning_steps,
+            learning_seconds=before.learning_seconds + replay.learning_seconds,
+            loss_steps=before.loss_steps + replay.loss_steps,
+        )
+
+    def row(self) -> Row:
+        progress, actors, busy = self.progress(), self._actors.values(), self._busy_shares()
+        (then, steps_then), (now, steps_now) = self._counts[0], self._counts[-1]
+        return {
+            "env_steps": progress.env_steps,
+            "updates": progress.updates,
+            "episodes": progress.episodes,
+            "wall_seconds": round(progress.wall_seconds, 2),
+            "steps_per_second": ratio(steps_now - steps_then, now - then),
+            "actor_return_mean": _mean(score for score, _ in self._scores),
+            "actor_length_mean": _mean(length for _, length in self._scores),
+            "epsilon": _mean(actor.epsilon for actor in actors),
+            **{name: _mean(self._statistics[name]) for name in STATISTICS},
+            "replay_ratio": ratio(progress.loss_steps, progress.learning_steps),
+            "stored_steps": self.replay.stored_steps,
+            "stored_bytes": self.replay.stored_bytes,
+            "weight_lag": _mean(max(0, self._updates - a.weights_version) for a in actors),
+            **{f"{role}_busy": share for role, share in busy.items()},
+            "bottleneck": max(busy, key=busy.__getitem__),
+        }
+
+    def begin_next_row(self) -> None:
+        self._statistics.clear()
+
+    def _busy_shares(self) -> dict[str, float]:
+        shares = {}
+        for kind, role in ROLES.items():
+            shifts = [shift for _, shift in self._shifts if isinstance(shift.report, kind)]
+            busy = ratio(sum(s.busy_seconds for s in shifts), sum(s.seconds for s in shifts))
+            shares[role] = round(busy or 0.0, 3)
+        return shares

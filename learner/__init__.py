@@ -1,0 +1,1 @@
+"""Learning: batches, targets, the update and checkpoints."""

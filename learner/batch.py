@@ -1,0 +1,105 @@
+"""From a plan's chunks to the tensors of one update."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..common.codec import ChunkDecoder, Decoded
+from ..common.records import NO_ACTION, Array, Ending, Plan, Spaces
+from ..common.settings import Settings
+
+
+class Rows(NamedTuple):
+    """Row t holds all that the agent knew before it acted at t."""
+
+    frames: Tensor  # [N, ...]: the blank frame, then the visible ones
+    frame_index: Tensor  # [T, B], into frames
+    prev_action: Tensor  # [T, B]
+    prev_reward: Tensor  # [T, B]
+
+
+class Batch(NamedTuple):
+    burn_in: Rows  # no rows if no window has any
+    trace: Rows  # T + 1 rows, the final observation included
+    state: Tensor  # [B, S], before the first row
+    burns_in: Tensor  # [B]
+    continues: Tensor  # [B]: takes the state that the last update left
+    valid: Tensor  # [T, B]; False past the episode's end
+    terminated: Tensor  # [T, B]; False at a time limit, so that we still bootstrap
+    weight: Tensor  # [B]
+
+    def tensors(self) -> list[Tensor]:
+        return [*self.burn_in, *self.trace, *self[2:]]
+
+    @staticmethod
+    def of(tensors: list[Tensor]) -> "Batch":
+        return Batch(Rows(*tensors[:4]), Rows(*tensors[4:8]), *tensors[8:])
+
+
+def chunk_ids(plan: Plan) -> list[bytes]:
+    return [chunk_id for window in plan.windows for chunk_id in window.chunk_ids]
+
+
+class BatchBuilder:
+    def __init__(self, settings: Settings, spaces: Spaces, state_size: int, for_gpu: bool) -> None:
+        self._settings, self._for_gpu = settings, for_gpu
+        self._decoder = ChunkDecoder(spaces, state_size, settings.chunk_length)
+        # Each new shape costs a CUDA graph or a set of CPU kernels, so frames are padded to few.
+        steps = settings.batch_size * settings.trace_length
+        self._frame_multiple = max(64, steps // 8) if for_gpu else max(8, steps // 64)
+
+    def build(self, plan: Plan, payloads: list[bytes]) -> Batch:
+        """`payloads` are those of `chunk_ids(plan)`."""
+        settings, decoded = self._settings, self._decoder.decode(payloads)
+        chunks, offset, burn_in, steps, ending, continues = np.array(
+            [
+                (len(w.chunk_ids), w.offset, w.burn_in, w.steps, w.ending, w.continues)
+                for w in plan.windows
+            ]
+        ).T
+        first_chunk = chunks.cumsum() - chunks
+        start = decoded.first_row[first_chunk] + offset
+        state = decoded.states[first_chunk].astype(np.float32)
+        # Where all windows are short, so is the batch: the next power of two that holds them.
+        length = min(settings.trace_length, 1 << int(steps.max() - 1).bit_length())
+        t = np.arange(length)[:, None]
+        limits_end = settings.time_limits == "terminate"
+        terminated = ending != Ending.RUNNING if limits_end else ending == Ending.TERMINATED
+        return Batch(
+            burn_in=self._rows(decoded, start, burn_in, burn_in.max()),
+            trace=self._rows(decoded, start + burn_in, steps + 1, length + 1),
+            state=self._tensor(np.zeros_like(state) if settings.window_start == "zero" else state),
+            burns_in=self._tensor(burn_in > 0),
+            continues=self._tensor(continues > 0),
+            valid=self._tensor(t < steps),
+            terminated=self._tensor((t == steps - 1) & terminated),
+            weight=self._tensor(np.array([w.weight for w in plan.windows], np.float32)),
+        )
+
+    def _rows(self, decoded: Decoded, start: Array, count: Array, length: int) -> Rows:
+        t = np.arange(length)[:, None]
+        real = t < count
+        at = np.where(real, start + t, 0)
+        source = np.where(real, decoded.frame_index[at], 0)
+        visible = source > 0
+        wanted = np.append(0, source[visible])
+        wanted = np.pad(wanted, (0, -len(wanted) % self._frame_multiple))
+        frames = torch.empty(
+            (len(wanted), *decoded.frames.shape[1:]),
+            dtype=torch.from_numpy(decoded.frames).dtype,
+            pin_memory=self._for_gpu,
+        )
+        decoded.frames.take(wanted, axis=0, out=frames.numpy(), mode="clip")  # "raise" would buffer
+        prev_action = np.where(real, decoded.rows["prev_action"][at], NO_ACTION)
+        return Rows(
+            frames=frames,
+            frame_index=self._tensor(visible.cumsum().reshape(visible.shape) * visible),
+            prev_action=self._tensor(prev_action.astype(np.int64)),
+            prev_reward=self._tensor(np.where(real, decoded.rows["prev_reward"][at], 0)),
+        )
+
+    def _tensor(self, array: Array) -> Tensor:
+        tensor = torch.from_numpy(array)
+        return tensor.pin_memory() if self._for_gpu else tensor

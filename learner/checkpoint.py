@@ -1,0 +1,74 @@
+"""The checkpoint file: safetensors, with a JSON header of what the tensors belong to."""
+
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from msgspec import DecodeError, Struct, json
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor, uint8
+
+from ..common.errors import DrqnError, describe
+from ..common.records import Progress, Spaces
+
+FORMAT_VERSION = 1
+
+
+class DamagedCheckpointError(DrqnError):
+    pass
+
+
+class Header(Struct, frozen=True):
+    settings: dict[str, Any]
+    spaces: Spaces
+    progress: Progress
+
+    def check_spaces(self, spaces: Spaces) -> None:
+        if spaces != self.spaces:
+            raise DrqnError("The environment's spaces have changed since this run was trained.")
+
+
+@dataclass(frozen=True, slots=True)
+class Checkpoint:
+    header: Header
+    tensors: dict[str, Tensor]  # online/…, target/… and optimizer/…
+
+
+def part(tensors: Mapping[str, Tensor], name: str) -> dict[str, Tensor]:
+    prefix = f"{name}/"
+    return {key.removeprefix(prefix): t for key, t in tensors.items() if key.startswith(prefix)}
+
+
+def _checksum(header: str, tensors: Mapping[str, Tensor]) -> str:
+    crc = zlib.crc32(header.encode())
+    for name in sorted(tensors):
+        crc = zlib.crc32(tensors[name].reshape(-1).view(uint8).numpy().data, crc)
+    return f"{crc:08x}"
+
+
+def encode_checkpoint(checkpoint: Checkpoint) -> bytes:
+    header = json.encode(checkpoint.header).decode()
+    metadata = {
+        "format_version": str(FORMAT_VERSION),
+        "header": header,
+        "crc32": _checksum(header, checkpoint.tensors),
+    }
+    return save(checkpoint.tensors, metadata)
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    try:
+        with safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+            if (version := int(metadata["format_version"])) > FORMAT_VERSION:
+                raise DrqnError(f"{path} has format {version}, which needs a newer drqn.")
+            names = file.keys()
+            tensors = {name: file.get_tensor(name) for name in names}
+        if metadata["crc32"] != _checksum(metadata["header"], tensors):
+            raise ValueError("wrong checksum")
+        return Checkpoint(json.decode(metadata["header"], type=Header), tensors)
+    except (DecodeError, KeyError, SafetensorError, ValueError) as error:
+        raise DamagedCheckpointError(f"{path} is damaged ({describe(error)}).") from error

@@ -1,0 +1,81 @@
+"""The learning role: update on a batch, report its priorities, publish weights."""
+
+import math
+
+from safetensors.torch import save
+
+from ..common.errors import DrqnError
+from ..common.ports import PlanSource, WeightSink
+from ..common.records import STATISTICS, LearnerReport, Plan
+from ..common.settings import Settings
+from .batch import Batch
+from .graphs import Result, launcher
+from .prefetch import Prefetcher
+from .update import Update
+
+DIVERGED = "The loss is no longer finite; start again with a lower --learning-rate."
+
+
+class Learner:
+    def __init__(
+        self,
+        settings: Settings,
+        update: Update,
+        updates: int,
+        batches: Prefetcher,
+        replay: PlanSource,
+        weights: WeightSink,
+    ) -> None:
+        self._settings, self._update, self._updates = settings, update, updates
+        self._batches, self._replay, self._weights = batches, replay, weights
+        self._launch = launcher(update, update.online.device)
+        self._next: tuple[Plan, Batch] | None = None
+        self._running: tuple[Plan, Result] | None = None
+        self._statistics: list[list[float]] = []
+        self._publish_at = 0  # env steps
+        self._publish(frozen=save(update.online.acting_weights(trained=False)))
+
+    def wait(self) -> bool:
+        self._next = self._batches.take()
+        if self._next is None:
+            self._collect()
+        return self._next is not None
+
+    def step(self) -> None:
+        assert self._next is not None
+        plan, batch = self._next
+        result = self._launch(batch)
+        self._collect()  # of the update before, while a GPU works on this one
+        self._running = plan, result
+        self._updates += 1
+        if self._updates % self._settings.target_interval == 0:
+            self._update.copy_to_target()
+        if plan.env_steps >= self._publish_at:
+            interval = self._settings.weight_interval * self._settings.num_envs
+            self._publish_at = plan.env_steps + interval
+            self._publish()
+
+    def report(self) -> LearnerReport:
+        statistics, self._statistics = self._statistics, []
+        return LearnerReport(self._updates, statistics)
+
+    def snapshot(self) -> tuple[int, bytes]:
+        """The number of updates, and the tensors of a checkpoint."""
+        tensors = self._update.tensors()
+        if not all(tensor.isfinite().all() for tensor in tensors.values()):
+            raise DrqnError(DIVERGED)
+        return self._updates, save(tensors)
+
+    def _collect(self) -> None:
+        if self._running is None:
+            return
+        (plan, result), self._running = self._running, None
+        output = result()
+        if not all(map(math.isfinite, output)):
+            raise DrqnError(DIVERGED)
+        self._statistics.append(output[: len(STATISTICS)])
+        self._replay.finish(plan, output[len(STATISTICS) :])
+
+    def _publish(self, frozen: bytes | None = None) -> None:
+        trained = save(self._update.online.acting_weights(trained=True))
+        self._weights.publish(self._updates, trained, frozen)

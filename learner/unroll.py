@@ -1,0 +1,48 @@
+"""Q-values along a batch of windows."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..common.networks.network import Network
+from .batch import Batch, Rows
+
+
+@dataclass(frozen=True, slots=True)
+class Prepared:
+    """A batch's frames after the encoder's fixed stage, which both networks share."""
+
+    burn_in: Tensor | None
+    trace: Tensor
+
+
+@torch.no_grad()
+def prepare(network: Network, batch: Batch) -> Prepared:
+    burn_in = network.prepare(batch.burn_in.frames) if len(batch.burn_in.frame_index) else None
+    return Prepared(burn_in, network.prepare(batch.trace.frames))
+
+
+def _inputs(network: Network, rows: Rows, prepared: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    embeddings = network.embed(prepared).index_select(0, rows.frame_index.flatten())
+    return embeddings.unflatten(0, rows.frame_index.shape), rows.prev_action, rows.prev_reward
+
+
+def unroll(network: Network, batch: Batch, prepared: Prepared, carried: Tensor | None) -> Tensor:
+    """[T + 1, B, A]. `carried` [B, S] holds the state between updates, and is overwritten."""
+    state = batch.state
+    if prepared.burn_in is not None:
+        with torch.no_grad():
+            _, warm = network.unroll(*_inputs(network, batch.burn_in, prepared.burn_in), state)
+        state = torch.where(batch.burns_in[:, None], warm, state)
+    inputs = _inputs(network, batch.trace, prepared.trace)
+    if carried is None:
+        return network.unroll(*inputs, state)[0]
+    # This window's last row is the next one's first, so the state to keep is the one before it.
+    embedding, prev_action, prev_reward = inputs
+    state = torch.where(batch.continues[:, None], carried, state)
+    q, state = network.unroll(embedding[:-1], prev_action[:-1], prev_reward[:-1], state)
+    with torch.no_grad():
+        carried.copy_(state)
+        last, _ = network.unroll(embedding[-1:], prev_action[-1:], prev_reward[-1:], state)
+    return torch.cat([q, last])

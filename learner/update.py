@@ -1,0 +1,76 @@
+"""One gradient step, and the state that it changes."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from ..common.networks.network import Network, host_copy
+from ..common.records import Spaces
+from ..common.settings import Settings
+from .batch import Batch
+from .checkpoint import part
+from .loss import QLoss
+from .unroll import prepare, unroll
+
+
+class Update:
+    """Nothing here waits on the device or replaces a tensor, so a CUDA graph can replay it."""
+
+    def __init__(self, spaces: Spaces, settings: Settings, device: torch.device) -> None:
+        self.online = Network(spaces, settings, device)
+        self._target = Network(spaces, settings, device).requires_grad_(False)
+        self._trained = {n: p for n, p in self.online.named_parameters() if p.requires_grad}
+        self._loss = QLoss(settings, device)
+        self._max_grad_norm = settings.max_grad_norm
+        self._optimizer = torch.optim.Adam(
+            self._trained.values(),
+            settings.learning_rate,
+            eps=settings.adam_epsilon,
+            fused=True,
+            capturable=device.type == "cuda",
+        )
+        shape = (settings.batch_size, self.online.core.state_size)
+        self._online_state, self._target_state = (
+            torch.zeros(shape, device=device) if settings.window_start == "carried" else None
+            for _ in range(2)
+        )
+
+    def __call__(self, batch: Batch) -> Tensor:
+        """Returns the STATISTICS and then each window's priority, as one vector."""
+        prepared = prepare(self.online, batch)
+        with torch.no_grad():
+            target_q = unroll(self._target, batch, prepared, self._target_state)
+        loss = self._loss(unroll(self.online, batch, prepared, self._online_state), target_q, batch)
+        self._optimizer.zero_grad()
+        loss.value.backward()
+        norm = torch.nn.utils.clip_grad_norm_(self._trained.values(), self._max_grad_norm)
+        self._optimizer.step()
+        return torch.cat([torch.stack([loss.value.detach(), loss.mean_q, norm]), loss.priorities])
+
+    def copy_to_target(self) -> None:
+        self._target.assign(self._trained)
+
+    def tensors(self) -> dict[str, Tensor]:
+        """A copy of all that a checkpoint needs."""
+        tensors = {f"online/{name}": value for name, value in self.online.state_dict().items()}
+        for name, parameter in self._trained.items():
+            tensors[f"target/{name}"] = self._target.get_parameter(name)
+            for kind, value in self._optimizer.state.get(parameter, {}).items():
+                tensors[f"optimizer/{name}/{kind}"] = value
+        return {name: host_copy(value) for name, value in tensors.items()}
+
+    def restore(self, tensors: Mapping[str, Tensor]) -> None:
+        """A new run's checkpoint has only the online network."""
+        online = part(tensors, "online")
+        self.online.load_state_dict(online)
+        self._target.load_state_dict(online | part(tensors, "target"))
+        for name, parameter in self._trained.items():
+            # Fused Adam walks raw memory, so moments must be laid out as their parameter is.
+            if saved := part(tensors, f"optimizer/{name}"):
+                self._optimizer.state[parameter] = {
+                    kind: value.to(parameter.device, copy=True)
+                    if kind == "step"
+                    else torch.empty_like(parameter).copy_(value)
+                    for kind, value in saved.items()
+                }

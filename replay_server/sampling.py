@@ -1,0 +1,154 @@
+"""The two ways to choose windows: at random, and in sequence along episodes."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ..common.records import Ending, WindowRef
+from ..common.settings import Settings
+from .index import Episode
+from .urn import Urn
+
+SMALLEST_PRIORITY = 1e-4  # keeps every window within reach
+
+Reprioritize = Callable[[Sequence[float]], None]
+
+
+class Sampler(Protocol):
+    @property
+    def ready(self) -> bool: ...
+
+    def extended(self, episode: Episode) -> None:
+        """The episode has one more chunk."""
+
+    def evicted(self, episode: Episode, position: int) -> None: ...
+
+    def draw(self) -> tuple[list[WindowRef], Reprioritize]:
+        """A batch of windows, and where to hand their new priorities."""
+
+
+class Anchor(NamedTuple):
+    """The windows that begin in one chunk. They share a priority."""
+
+    episode: Episode
+    position: int
+    burn_in: int
+
+
+class RandomSampler:
+    """Stored-state windows begin at a chunk's first row, and zero-state ones at any row.
+
+    Burn-in would keep an episode's opening out of the loss, so the chunks of the opening also
+    anchor windows without it.
+    """
+
+    def __init__(self, settings: Settings, rng: np.random.Generator) -> None:
+        self._settings, self._rng = settings, rng
+        self._length = settings.chunk_length
+        self._starts_in_chunk = self._length if settings.window_start == "zero" else 1
+        self._urn: Urn[Anchor] = Urn()
+        self._priorities: dict[Anchor, float] = {}  # raised to the priority exponent
+        self._highest = SMALLEST_PRIORITY
+
+    @property
+    def ready(self) -> bool:
+        return len(self._urn) > 0
+
+    def extended(self, episode: Episode) -> None:
+        reach = self._starts_in_chunk - 1 + self._settings.burn_in + self._settings.trace_length
+        newest = episode.steps // self._length
+        # Anchors up to `complete` had all their rows before this chunk came.
+        complete = (newest * self._length - 1 - reach) // self._length
+        last = (episode.steps - reach) // self._length
+        for position in range(
+            max(episode.oldest, complete + 1),
+            (last if episode.ending == Ending.RUNNING else newest) + 1,
+        ):
+            for anchor in self._anchors(episode, position):
+                if self._starts(anchor) > 0:
+                    self._prioritize(anchor, self._highest)
+
+    def evicted(self, episode: Episode, position: int) -> None:
+        for anchor in self._anchors(episode, position):
+            self._urn.discard(anchor)
+            self._priorities.pop(anchor, None)
+
+    def draw(self) -> tuple[list[WindowRef], Reprioritize]:
+        settings = self._settings
+        anchors = self._urn.draw(settings.batch_size, self._rng)
+        priorities = np.array([self._priorities[anchor] for anchor in anchors])
+        weights = (priorities.min() / priorities) ** settings.importance_exponent
+        offsets = self._rng.integers([self._starts(anchor) for anchor in anchors])
+        windows = [
+            episode.window(
+                position * self._length + offset, burn_in, settings.trace_length, weight=weight
+            )
+            for (episode, position, burn_in), offset, weight in zip(
+                anchors, offsets.tolist(), weights.tolist(), strict=True
+            )
+        ]
+        return windows, lambda priorities: self._reprioritize(anchors, priorities)
+
+    def _reprioritize(self, anchors: list[Anchor], priorities: Sequence[float]) -> None:
+        if self._settings.sampling == "uniform":
+            return
+        for anchor, priority in zip(anchors, priorities, strict=True):
+            if anchor in self._urn:  # it may have been evicted since it was drawn
+                raised = max(SMALLEST_PRIORITY, priority) ** self._settings.priority_exponent
+                self._highest = max(self._highest, raised)
+                self._prioritize(anchor, raised)
+
+    def _prioritize(self, anchor: Anchor, priority: float) -> None:
+        self._priorities[anchor] = priority
+        self._urn.put(anchor, priority * self._starts(anchor))
+
+    def _anchors(self, episode: Episode, position: int) -> list[Anchor]:
+        burn_in = self._settings.burn_in
+        opening = [Anchor(episode, position, 0)] if position * self._length < burn_in else []
+        return [Anchor(episode, position, burn_in), *opening]
+
+    def _starts(self, anchor: Anchor) -> int:
+        """How many of the chunk's rows may begin a window."""
+        end = anchor.episode.steps - anchor.burn_in
+        if anchor.burn_in != self._settings.burn_in:
+            end = min(end, self._settings.burn_in)
+        return min(self._starts_in_chunk, end - anchor.position * self._length)
+
+
+class SequentialSampler:
+    """Each place in the batch walks one episode from its oldest row, then draws another."""
+
+    def __init__(self, settings: Settings, rng: np.random.Generator) -> None:
+        self._trace, self._rng = settings.trace_length, rng
+        self._urn: Urn[Episode] = Urn()
+        self._walks: list[tuple[Episode, int] | None] = [None] * settings.batch_size
+
+    @property
+    def ready(self) -> bool:
+        return len(self._urn) > 0
+
+    def extended(self, episode: Episode) -> None:
+        if episode.holds(episode.oldest * episode.chunk_length, self._trace):
+            self._urn.put(episode, 1.0)
+        else:
+            self._urn.discard(episode)
+
+    def evicted(self, episode: Episode, position: int) -> None:
+        self.extended(episode)
+
+    def draw(self) -> tuple[list[WindowRef], Reprioritize]:
+        windows = []
+        for place, fresh in enumerate(self._urn.draw(len(self._walks), self._rng)):
+            episode, start = fresh, fresh.oldest * fresh.chunk_length
+            walk, continues = self._walks[place], False
+            if walk and walk[0].holds(walk[1], self._trace):
+                (episode, start), continues = walk, True
+            windows.append(episode.window(start, 0, self._trace, continues))
+            self._walks[place] = episode, start + self._trace
+        return windows, lambda priorities: None
+
+
+def make_sampler(settings: Settings, rng: np.random.Generator) -> Sampler:
+    kind = SequentialSampler if settings.window_start == "carried" else RandomSampler
+    return kind(settings, rng)

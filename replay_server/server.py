@@ -1,0 +1,123 @@
+"""The replay role: index new chunks, evict old ones, and plan the learner's batches."""
+
+import time
+from itertools import count
+from typing import Any
+
+import numpy as np
+from msgspec import msgpack
+
+from ..common.errors import DrqnError
+from ..common.records import ChunkHeader, Plan, ReplayReport
+from ..common.settings import Settings
+from .index import EpisodeIndex
+from .rate_limit import RateLimit
+from .reader import MESSAGES_KEPT, PLANS_IN_FLIGHT, Feedback
+from .sampling import Reprioritize, make_sampler
+from .store import Key, Mailbox, Store
+
+FUTILE_EVICTIONS = 100  # rounds of eviction in a row that leave no window, before the run is ended
+
+
+class ReplayServer:
+    """It never sees a payload. Reading the headers from their start rebuilds its index."""
+
+    def __init__(
+        self,
+        store: Store,
+        settings: Settings,
+        max_bytes: int,
+        steps_before: int,
+        rng: np.random.Generator,
+    ) -> None:
+        self._store, self._steps_before = store, steps_before
+        self._mailbox = Mailbox(store, Key.HEADERS, Key.PROGRESS, Key.FEEDBACK)
+        self._mail: dict[Key, list[tuple[bytes, bytes]]] = {}
+        self._index = EpisodeIndex(settings.chunk_length, settings.replay_steps, max_bytes)
+        self._sampler = make_sampler(settings, rng)
+        self._limit = RateLimit(settings, steps_before)
+        self._serials = count()
+        self._in_flight: dict[int, tuple[Plan, Reprioritize]] = {}
+        self._evicted: set[bytes] = set()  # but still in Redis
+        self._futile_evictions = 0
+        self._learning_began = self._last_step = time.monotonic()
+        store.post(Key.ALLOWANCE, self._limit.allowance(can_sample=False), keep=1)
+
+    def wait(self) -> bool:
+        self._mail = self._mailbox.read()
+        return bool(self._mail)
+
+    def step(self) -> None:
+        self._last_step = time.monotonic()
+        for chunk_id, message in self._mail.get(Key.HEADERS, []):
+            header = msgpack.decode(message, type=ChunkHeader)
+            self._sampler.extended(self._index.add(chunk_id, header))
+        for _, message in self._mail.get(Key.PROGRESS, []):
+            self._limit.env_steps = self._steps_before + int(message)
+        for _, message in self._mail.get(Key.FEEDBACK, []):
+            self._settle(msgpack.decode(message, type=Feedback))
+        self._evict()
+        with self._store.redis.pipeline(transaction=False) as pipeline:
+            self._plan(pipeline)
+            self._delete(pipeline)
+            allowance = self._limit.allowance(self._sampler.ready)
+            self._store.post(Key.ALLOWANCE, allowance, keep=1, pipeline=pipeline)
+            pipeline.execute()
+
+    def report(self) -> ReplayReport:
+        limit = self._limit
+        began = limit.env_steps if limit.learning_from is None else limit.learning_from
+        return ReplayReport(
+            env_steps=limit.env_steps,
+            stored_steps=self._index.steps,
+            stored_bytes=self._index.size,
+            learning_steps=limit.env_steps - began,
+            learning_seconds=self._last_step - self._learning_began,
+            loss_steps=limit.trained,
+            finished=limit.played_out and not self._in_flight,
+        )
+
+    def _settle(self, feedback: Feedback) -> None:
+        if feedback.serial in self._in_flight:
+            plan, reprioritize = self._in_flight.pop(feedback.serial)
+            reprioritize(feedback.priorities)
+            self._limit.trained += plan.loss_steps
+
+    def _evict(self) -> None:
+        before = len(self._evicted)
+        for episode, position, chunk_id in self._index.evict():
+            self._sampler.evicted(episode, position)
+            self._evicted.add(chunk_id)
+        if self._sampler.ready:
+            self._futile_evictions = 0
+        elif len(self._evicted) > before:
+            self._futile_evictions += 1
+            if self._futile_evictions > FUTILE_EVICTIONS:
+                raise DrqnError(
+                    "Replay is too small to hold a whole window; "
+                    "raise --replay-steps or --replay-bytes."
+                )
+
+    def _plan(self, pipeline: Any) -> None:
+        if self._limit.learning_from is None:
+            self._learning_began = self._last_step
+        if not self._sampler.ready:
+            return
+        self._limit.start_learning_if_filled()
+        while self._limit.owes_update and len(self._in_flight) < PLANS_IN_FLIGHT:
+            windows, reprioritize = self._sampler.draw()
+            plan = Plan(next(self._serials), self._limit.env_steps, windows)
+            self._in_flight[plan.serial] = plan, reprioritize
+            self._limit.planned += plan.loss_steps
+            self._store.post(Key.PLANS, msgpack.encode(plan), MESSAGES_KEPT, pipeline)
+
+    def _delete(self, pipeline: Any) -> None:
+        """Evicted chunks stay in Redis for as long as the learner may come for them."""
+        if not self._evicted:
+            return
+        windows = (window for plan, _ in self._in_flight.values() for window in plan.windows)
+        unwanted = self._evicted.difference(*(window.chunk_ids for window in windows))
+        if unwanted:
+            self._evicted -= unwanted
+            pipeline.xdel(self._store.key(Key.HEADERS), *unwanted)
+            pipeline.hdel(self._store.key(Key.CHUNKS), *unwanted)

@@ -1,0 +1,50 @@
+"""Versioned weights, from the learner to the actors. Transfers run on the given executor."""
+
+import time
+from concurrent.futures import Executor, Future
+
+from .store import Key, Store
+
+TIMEOUT = 300  # seconds
+
+
+class WeightPublisher:
+    def __init__(self, store: Store, executor: Executor) -> None:
+        self._store, self._executor = store, executor
+        self._sending: Future[object] | None = None
+
+    def publish(self, version: int, trained: bytes, frozen: bytes | None = None) -> None:
+        if self._sending:
+            self._sending.result(TIMEOUT)
+        parts = {"version": version, "trained": trained} | ({"frozen": frozen} if frozen else {})
+        key = self._store.key(Key.WEIGHTS)
+        self._sending = self._executor.submit(self._store.redis.hset, key, mapping=parts)
+
+
+class WeightSubscriber:
+    def __init__(self, store: Store, executor: Executor) -> None:
+        self._store, self._executor = store, executor
+        self._version: bytes | None = None
+        self._fetching: Future[tuple[int, list[bytes]]] | None = None
+
+    def poll(self) -> tuple[int, list[bytes]] | None:
+        if self._fetching is None:
+            latest = self._store.redis.hget(self._store.key(Key.WEIGHTS), "version")
+            if latest is None:
+                time.sleep(self._store.patience)
+                return None
+            # Any other version is new: one resumed from a checkpoint may be lower than the last.
+            if latest == self._version:
+                return None
+            if self._version is None:
+                return self._fetch("trained", "frozen")
+            self._fetching = self._executor.submit(self._fetch, "trained")
+        if not self._fetching.done():
+            return None
+        fetched, self._fetching = self._fetching, None
+        return fetched.result()
+
+    def _fetch(self, *names: str) -> tuple[int, list[bytes]]:
+        version, *parts = self._store.redis.hmget(self._store.key(Key.WEIGHTS), "version", *names)
+        self._version = version
+        return int(version), parts
