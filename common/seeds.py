@@ -10,6 +10,7 @@ class Purpose(IntEnum):
     ACTING = 1
     SAMPLING = 2
     EVALUATION = 3
+    PROBE = 4
 
 
 def stream(seed: int, purpose: Purpose, *identity: int) -> np.random.Generator:

@@ -17,8 +17,8 @@ class Encoder(nn.Module):
         self.fixed = fixed.requires_grad_(False)
         self.learned = learned
 
-    def load_pretrained(self) -> None:
-        """Called once, on the network that begins a new run."""
+    def initialize(self, sample: Tensor) -> None:
+        """Called once, on the network that begins a new run, with some visible observations."""
 
 
 class FlattenMap(nn.Module):

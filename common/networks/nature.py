@@ -8,31 +8,46 @@ from ..settings import Settings
 from .encoder import Encoder, FlattenMap, image_channels
 from .precision import active_dtype
 
+PIXEL_SCALE = 64  # about the spread of pixel values
 
-class Patches(nn.Module):
-    """uint8 [N, H, W, C] -> [N, 16 C, H / 4, W / 4] in [0, 1]: each 4×4 patch becomes channels.
+
+def patches(frames: Tensor) -> Tensor:
+    """uint8 [N, H, W, C] -> [N, 16 C, H / 4, W / 4]: each 4×4 patch becomes channels.
 
     On these, a 2×2 convolution equals the usual 8×8 one of stride 4, and runs twice as fast.
     """
+    count, height, width, channels = frames.shape
+    rows, columns = height // 4, width // 4
+    lines = frames[:, : 4 * rows, : 4 * columns].contiguous().flatten(2)
+    words = lines.view(torch.int32).view(count, rows, 4, columns, channels)  # 4 bytes a move
+    return words.transpose(2, 3).flatten(3).contiguous().view(torch.uint8).permute(0, 3, 1, 2)
+
+
+class Foreground(nn.Module):
+    """Patches less the background, beside which a ball of three pixels would go unnoticed."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        super().__init__()
+        self.background = nn.Parameter(patches(torch.zeros(1, *shape, dtype=torch.uint8)).float())
 
     def forward(self, frames: Tensor) -> Tensor:
-        count, height, width, channels = frames.shape
-        rows, columns = height // 4, width // 4
-        lines = frames[:, : 4 * rows, : 4 * columns].contiguous().flatten(2)
-        words = lines.view(torch.int32).view(count, rows, 4, columns, channels)  # 4 bytes a move
-        patches = words.transpose(2, 3).flatten(3).contiguous().view(torch.uint8)
-        return patches.permute(0, 3, 1, 2).to(active_dtype(frames.device)).div_(255)
+        dtype = active_dtype(frames.device)
+        return patches(frames).to(dtype).sub_(self.background.to(dtype)).div_(PIXEL_SCALE)
 
 
 class NatureCnn(Encoder):
+    fixed: Foreground
+
     def __init__(self, spaces: Spaces, settings: Settings) -> None:
-        layers = nn.Sequential(
-            nn.Conv2d(16 * image_channels(spaces, "nature"), 32, 2),
-            nn.ReLU(inplace=True),
-            nn.Conv2d(32, 64, 4, stride=2),
-            nn.ReLU(inplace=True),
-            nn.Conv2d(64, 64, 3),
-            nn.ReLU(inplace=True),
-            FlattenMap(),
-        )
-        super().__init__(Patches(), layers)
+        channels = 16 * image_channels(spaces, "nature")
+        layers = nn.Sequential()
+        for conv in (nn.Conv2d(channels, 32, 2), nn.Conv2d(32, 64, 4, 2), nn.Conv2d(64, 64, 3)):
+            assert conv.bias is not None
+            nn.init.kaiming_normal_(conv.weight, nonlinearity="relu")
+            nn.init.zeros_(conv.bias)
+            layers.extend([conv, nn.ReLU(inplace=True)])
+        super().__init__(Foreground(spaces.obs_shape), layers.append(FlattenMap()))
+
+    def initialize(self, sample: Tensor) -> None:
+        if len(sample):
+            self.fixed.background.copy_(patches(sample).median(dim=0).values)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ..parts import CORES, ENCODERS, load_part
-from ..records import Spaces
+from ..records import Array, Spaces
 from ..seeds import Purpose, stream
 from ..settings import Settings
 from .cores import Core
@@ -115,11 +115,11 @@ def restored_network(
     return network
 
 
-def initial_network(spaces: Spaces, settings: Settings) -> Network:
+def initial_network(spaces: Spaces, settings: Settings, sample: Array) -> Network:
     """The network that begins a new run. Every other one has these weights loaded into it."""
     with torch.random.fork_rng(devices=[]):
         seed = stream(settings.seed, Purpose.NETWORK).integers(2**63)
         torch.default_generator.manual_seed(int(seed))
         network = Network(spaces, settings)
-        network.encoder.load_pretrained()
+        network.encoder.initialize(torch.from_numpy(sample))
     return network

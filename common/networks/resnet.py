@@ -70,7 +70,7 @@ class ResNet18(Encoder):
         super().__init__(stages[:split], stages[split:])
         self._settings, self._channels = settings, channels
 
-    def load_pretrained(self) -> None:
+    def initialize(self, sample: Tensor) -> None:
         source, model = self._settings.resnet_weights, resnet18()
         try:
             model.load_state_dict(read_weights(source))

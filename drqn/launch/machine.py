@@ -1,6 +1,6 @@
 """Fits a run to this machine, or refuses it before anything starts."""
 
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,15 +9,14 @@ import numpy as np
 import psutil
 import torch
 
-from ..actors.recorder import Recorder
-from ..common.errors import DrqnError, blaming
+from ..common.errors import DrqnError
 from ..common.networks.precision import has_bf16
 from ..common.settings import Settings
 from ..replay_server.index import CHUNK_OVERHEAD
 from ..replay_server.store import check_server
 from .resolve import Request
 
-PROBE_STEPS = 128
+MOST_THREADS = 8
 ACTOR_BYTES = 250_000_000  # a process that has imported torch, less what processes share
 CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -40,16 +39,26 @@ def usable_memory() -> int:
 
 def fit(request: Request) -> Fit:
     settings = request.settings
-    device, cpus = _device(settings), joblib.cpu_count()  # heeds affinity and cgroup quotas
-    on_gpu = device.type == "cuda"
-    if not settings.num_actors:
-        # With a GPU, two CPUs are left for the learner and replay. Without, learning costs most.
-        actors = 1 if settings.serial else max(1, cpus - 2 if on_gpu else cpus // 4)
-        settings = replace(settings, num_actors=actors)
+    device = _device(settings)
+    actors, threads = divide_cpus(device.type == "cuda", request.probe.spaces.is_image)
+    settings = replace(
+        settings, num_actors=settings.num_actors or (1 if settings.serial else actors)
+    )
     memory = usable_memory()
     _check_working_memory(request, settings, memory)
-    threads = 1 if on_gpu else max(1, cpus - settings.num_actors)
     return Fit(settings, str(device), threads, _replay_bytes(request, settings, memory))
+
+
+def divide_cpus(on_gpu: bool, images: bool) -> tuple[int, int]:
+    """Actors and learner threads for the CPUs that affinity and cgroup quotas leave us."""
+    cpus = joblib.cpu_count()
+    if on_gpu:
+        return max(1, cpus - 2), 1
+    if not images:  # a second thread does little for so small a network
+        return max(1, cpus // 4), 1
+    # The learner takes the cores during an update, and the actors take them in between.
+    cores = min(cpus, psutil.cpu_count(logical=False) or cpus)
+    return max(min(cpus, 2), cpus // 2), min(cores, MOST_THREADS)
 
 
 def _device(settings: Settings) -> torch.device:
@@ -69,7 +78,7 @@ def _gigabytes(size: float) -> str:
 
 
 def _check_working_memory(request: Request, settings: Settings, memory: int) -> None:
-    frame = int(np.prod(request.spaces.obs_shape)) * request.spaces.obs_dtype.itemsize
+    frame = int(np.prod(request.probe.spaces.obs_shape)) * request.probe.spaces.obs_dtype.itemsize
     rows = settings.batch_size * (settings.burn_in + settings.trace_length)
     needs = {
         "--num-actors": 0 if settings.serial else settings.num_actors * ACTOR_BYTES,
@@ -89,7 +98,7 @@ def _replay_bytes(request: Request, settings: Settings, memory: int) -> int:
     if settings.redis_url and (free := check_server(settings.redis_url)) is not None:
         room, place = free, "that Redis has free"
     cap = settings.replay_bytes or room // 2
-    step_bytes = _bytes_per_step(request, settings)
+    step_bytes = request.probe.step_bytes + CHUNK_OVERHEAD * request.probe.step_chunks
     if cap > room:
         raise DrqnError(
             f"--replay-bytes {_gigabytes(cap)} is more than the {_gigabytes(room)} that {place}."
@@ -113,16 +122,3 @@ def _replay_bytes(request: Request, settings: Settings, memory: int) -> int:
             "to hold a window from each environment."
         )
     return cap
-
-
-def _bytes_per_step(request: Request, settings: Settings) -> float:
-    """Measured on a little random play, which also shows whether the environment runs at all."""
-    rng, state = np.random.default_rng(0), np.zeros((1, 2 * settings.hidden_size), np.float32)
-    recorder = Recorder((0, 0), 1, settings.chunk_length, request.spaces, state.shape[1])
-    with blaming(f"Playing {settings.env}"), closing(request.task.arena(settings, 1, rng)) as arena:
-        for _ in range(max(PROBE_STEPS, 2 * settings.chunk_length)):
-            recorder.add(arena.percepts, state)
-            if endings := arena.step(rng.integers(request.spaces.num_actions, size=1)):
-                recorder.end(endings, state)
-    headers = [chunk.header for chunk in recorder.take()]
-    return sum(h.size + CHUNK_OVERHEAD for h in headers) / sum(h.steps for h in headers)

@@ -35,7 +35,7 @@ def muster(stack: ExitStack, request: Request, fit: Fit, checkpoint: Checkpoint)
     job = Job(
         settings=settings,
         task=request.task,
-        spaces=request.spaces,
+        spaces=request.probe.spaces,
         before=checkpoint.header.progress,
         address=address,
         device=fit.device,

@@ -33,6 +33,9 @@ class Host:
     """Runs one role in shifts, between which Ray can deliver other calls."""
 
     def start(self, make: Callable[..., Role], *arguments: Any) -> None:
+        if make is make_actor:
+            # The threads of a CPU learner wait on each other, so they must never wait for a core.
+            os.nice(19)
         self._role: Any = make(*arguments)
 
     def work(self, seconds: float) -> Shift:

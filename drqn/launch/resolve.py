@@ -11,8 +11,8 @@ from typing import Any
 
 from .. import presets
 from ..actors.environments.task import Task, find_task
+from ..actors.probe import Probe, probe
 from ..common.errors import DrqnError, blaming
-from ..common.records import Spaces
 from ..common.settings import RULES, Settings, flag, parse_settings
 from ..runs.config import Config, read_config
 from ..runs.folder import RunFolder
@@ -29,7 +29,7 @@ class Request:
     given: frozenset[str]  # the settings that the user named
     preset: str | None
     task: Task
-    spaces: Spaces
+    probe: Probe
     folder: RunFolder
     resumes: bool
 
@@ -61,7 +61,9 @@ def resolve(
     base = base or presets.defaults_for(simulator.spaces, task.is_atari)
     settings = replace(_combine(task, base, from_file.settings, flags), env_dir=task.folder)
     preset = saved.preset if saved else implied
-    return Request(settings, frozenset(asked), preset, task, simulator.spaces, folder, bool(saved))
+    return Request(
+        settings, frozenset(asked), preset, task, probe(task, settings), folder, bool(saved)
+    )
 
 
 def _default_folder(preset: str | None, asked: Values) -> Path:

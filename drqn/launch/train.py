@@ -57,7 +57,7 @@ def run(request: Request, started: float) -> Result:
         if fresh and folder.checkpoints():
             raise DrqnError(f"Another run has just used {folder.path}.")
         checkpoint = fresh or folder.latest_checkpoint()
-        checkpoint.header.check_spaces(request.spaces)
+        checkpoint.header.check_spaces(request.probe.spaces)
         if checkpoint.header.progress.env_steps < settings.total_steps:
             checkpoint = _learn(request, fitted, checkpoint, started)
         else:
@@ -77,14 +77,16 @@ def run(request: Request, started: float) -> Result:
 
 
 def _first_checkpoint(request: Request) -> Checkpoint:
-    weights = initial_network(request.spaces, request.settings).state_dict()
+    weights = initial_network(
+        request.probe.spaces, request.settings, request.probe.sample
+    ).state_dict()
     tensors = {f"online/{name}": host_copy(value) for name, value in weights.items()}
-    return Checkpoint(Header({}, request.spaces, Progress()), tensors)
+    return Checkpoint(Header({}, request.probe.spaces, Progress()), tensors)
 
 
 def _learn(request: Request, fitted: Fit, checkpoint: Checkpoint, started: float) -> Checkpoint:
     folder, settings = request.folder, fitted.settings
-    header = Header(saved_values(settings), request.spaces, checkpoint.header.progress)
+    header = Header(saved_values(settings), request.probe.spaces, checkpoint.header.progress)
     _announce(request, fitted, header.progress)
     # The outer stack outlives the inner one, so a signal takes effect only after the clean-up.
     with ExitStack() as signals, ExitStack() as stack:
