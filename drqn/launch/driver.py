@@ -20,10 +20,10 @@ from .crew import Crew
 
 class Driver:
     def __init__(
-        self, crew: Crew, settings: Settings, folder: RunFolder, header: Header, started: float
+        self, crew: Crew, settings: Settings, folder: RunFolder, header: Header, monitor: Monitor
     ) -> None:
         self._crew, self._settings, self._folder, self._header = crew, settings, folder, header
-        self._monitor = Monitor(header.progress, started)
+        self._monitor = monitor
         self._logged = header.progress.env_steps
 
     def run(self, interrupted: Callable[[], bool]) -> Checkpoint:

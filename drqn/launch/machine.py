@@ -28,6 +28,12 @@ class Fit:
     learner_threads: int
     replay_bytes: int
 
+    @property
+    def shares_cores(self) -> bool:
+        """Whether an update leaves the actors no CPU."""
+        on_cpu = self.device == "cpu" and not self.settings.serial
+        return on_cpu and self.learner_threads >= joblib.cpu_count()
+
 
 def usable_memory() -> int:
     limits = [psutil.virtual_memory().total]

@@ -14,7 +14,7 @@ from ..common.records import Progress
 from ..learner.checkpoint import Checkpoint, Header
 from ..runs.config import FORMAT_VERSION, config_text, saved_values
 from ..runs.folder import RunFolder, write_atomically
-from ..runs.monitor import ratio
+from ..runs.monitor import Monitor, ratio
 from ..runs.saved import score
 from .driver import Driver
 from .interrupts import deferred_signals
@@ -94,7 +94,8 @@ def _learn(request: Request, fitted: Fit, checkpoint: Checkpoint, started: float
             crew = muster(stack, request, fitted, checkpoint)
             caught = signals.enter_context(deferred_signals())
             write_atomically(folder.config, config_text(settings, request.preset).encode())
-            checkpoint = Driver(crew, settings, folder, header, started).run(lambda: bool(caught))
+            monitor = Monitor(header.progress, started, fitted.shares_cores)
+            checkpoint = Driver(crew, settings, folder, header, monitor).run(lambda: bool(caught))
         except DrqnError as error:
             if error.__cause__:
                 folder.error_log.write_text("".join(traceback.format_exception(error)), "utf-8")

@@ -1,0 +1,34 @@
+import pytest
+import torch
+from hypothesis import settings
+from rig import Rig
+
+from drqn.launch.services import private_services
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def redis_url():
+    with private_services(redis=True, ray=False) as services:
+        yield services.redis_url
+
+
+@pytest.fixture
+def make_rig(redis_url):
+    rigs = []
+
+    def make(**changes):
+        rigs.append(Rig(redis_url, **changes))
+        return rigs[-1]
+
+    yield make
+    for rig in rigs:
+        rig.store.clear()
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

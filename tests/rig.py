@@ -1,0 +1,94 @@
+"""The real roles on a real Redis, stepped by hand."""
+
+import uuid
+from dataclasses import replace
+
+import torch
+from safetensors.torch import save
+
+from drqn.actors.environments.task import find_task
+from drqn.actors.probe import probe
+from drqn.common.networks.network import host_copy, initial_network
+from drqn.common.records import Progress
+from drqn.common.settings import Settings
+from drqn.launch.crew import take_turn
+from drqn.launch.roles import Inline, Job, make_actor, make_learner, make_replay_server
+from drqn.learner.batch import BatchBuilder, chunk_ids
+from drqn.replay_server.reader import ReplayReader
+from drqn.replay_server.store import Address
+from drqn.replay_server.weights import WeightPublisher
+
+SMALL = Settings(
+    env="toy_envs:Stamped-v0",
+    flicker=0.0,
+    sticky=None,
+    encoder="mlp",
+    hidden_size=16,
+    precision="fp32",
+    num_actors=1,
+    envs_per_actor=4,
+    batch_size=8,
+    trace_length=8,
+    burn_in=0,
+    replay_ratio=0.0,
+    learning_starts=0,
+    total_steps=10**9,
+    serial=True,
+)
+
+
+def small(**changes):
+    return replace(SMALL, **changes)
+
+
+def opinionated_network(settings):
+    """A new network's Q-values are all zero, which would let any two agree."""
+    found = probe(find_task(settings.env), settings)
+    network = initial_network(found.spaces, settings, found.sample)
+    generator = torch.Generator().manual_seed(0)
+    torch.nn.init.normal_(network.output.weight, std=0.3, generator=generator)
+    return network
+
+
+def online_tensors(network):
+    return {f"online/{name}": host_copy(value) for name, value in network.state_dict().items()}
+
+
+class Rig:
+    def __init__(self, url, replay_bytes=10**9, **changes):
+        self.settings = settings = small(**changes)
+        self.network = network = opinionated_network(settings)
+        address = Address(url, uuid.uuid4().hex)
+        task = find_task(settings.env)
+        self.job = Job(settings, task, network.spaces, Progress(), address, "cpu", 1, replay_bytes)
+        self.store = self.job.store()
+        self.server = make_replay_server(self.job)
+        self.actors = [make_actor(self.job, index) for index in range(settings.num_actors)]
+        self.reader = ReplayReader(self.store)
+        self.builder = BatchBuilder(settings, network.spaces, network.core.state_size, False)
+        self.publish(0)
+
+    def publish(self, version):
+        parts = (save(self.network.acting_weights(trained)) for trained in (True, False))
+        WeightPublisher(self.store, Inline()).publish(version, *parts)
+
+    def learner(self):
+        return make_learner(self.job, save(online_tensors(self.network)))
+
+    def play(self, rounds=1):
+        for _ in range(rounds):
+            for actor in self.actors:
+                take_turn(actor)
+                take_turn(self.server)
+
+    def batch(self):
+        plan = self.reader.next_plan()
+        batch = self.builder.build(plan, self.reader.fetch(chunk_ids(plan)))
+        self.reader.finish(plan, [1.0] * len(plan.windows))
+        take_turn(self.server)
+        return batch
+
+
+def observations(rows):
+    """[T, B, ...]."""
+    return rows.frames[rows.frame_index]

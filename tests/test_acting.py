@@ -1,0 +1,108 @@
+import numpy as np
+import pytest
+from rig import opinionated_network, small
+
+from drqn.actors.agent import Agent
+from drqn.actors.environments.task import find_task
+from drqn.actors.evaluation import bootstrap_interval, play_episodes
+from drqn.actors.exploration import epsilon_greedy, ladder, linear
+from drqn.actors.policy import Policy
+from drqn.launch.roles import make_actor
+
+
+@pytest.mark.parametrize(
+    ("actors", "exponents"), [(1, [1]), (2, [1, 8]), (8, [1, 2, 3, 4, 5, 6, 7, 8])]
+)
+def test_the_ladders_exact_values(actors, exponents):
+    settings = small(num_actors=actors, envs_per_actor=1)
+    epsilons = [ladder(settings, actor, 0).item() for actor in range(actors)]
+    assert epsilons == pytest.approx([0.4**exponent for exponent in exponents])
+
+
+@pytest.mark.parametrize("actors", [1, 2, 8])
+def test_the_ladder_is_the_same_however_environments_are_split(actors):
+    settings = small(num_actors=actors, envs_per_actor=8 // actors)
+    epsilons = np.concatenate([ladder(settings, actor, 0) for actor in range(actors)])
+    assert sorted(epsilons, reverse=True) == pytest.approx(0.4 ** np.arange(1, 9))
+
+
+def test_linear_epsilon_falls_from_one_to_its_end():
+    settings = small(epsilon_steps=100, epsilon_end=0.2)
+    assert [linear(settings, 0, t)[0] for t in (0, 50, 100, 999)] == pytest.approx(
+        [1, 0.6, 0.2, 0.2]
+    )
+
+
+def test_epsilon_greedy_explores_at_each_environments_own_rate():
+    q, epsilon = np.tile([0.0, 1.0], (20_000, 1)), np.tile([0.0, 0.5], 10_000)
+    actions = epsilon_greedy(q, epsilon, np.random.default_rng(0))
+    assert actions[0::2].all()
+    assert actions[1::2].mean() == pytest.approx(0.75, abs=0.02)
+
+
+def test_every_environment_of_every_run_and_restart_has_its_own_stream(make_rig):
+    def first_frames(actor):
+        return [obs.tobytes() for obs in actor._arena.percepts.obs]
+
+    shape = {"env": "toy_envs:Noise-v0", "num_actors": 2, "envs_per_actor": 2}
+    one, two, again = (make_rig(seed=seed, **shape) for seed in (1, 2, 1))
+    streams = {frame for actor in one.actors + two.actors for frame in first_frames(actor)}
+    assert len(streams) == 8
+    assert streams.isdisjoint(first_frames(make_actor(one.job, 0)))
+    assert first_frames(again.actors[1]) == first_frames(one.actors[1])
+
+
+@pytest.fixture
+def q_log(monkeypatch):
+    log, q_values = [], Agent.q_values
+
+    def spy(agent, percepts):
+        percepts.obs[:, :2] = 1  # so that every episode looks the same
+        q, state = q_values(agent, percepts)
+        log.append(q[0].copy())
+        return q, state
+
+    monkeypatch.setattr(Agent, "q_values", spy)
+    return log
+
+
+@pytest.mark.parametrize("user", ["actor", "evaluator", "policy"])
+def test_no_state_survives_a_reset(make_rig, q_log, user):
+    rig = make_rig(env_kwargs={"lengths": [5], "rewards": [1]}, epsilon_steps=1, epsilon_end=0.0)
+    if user == "actor":
+        rig.play()  # the first round explores
+        rig.play()
+        del q_log[:65]
+    elif user == "evaluator":
+        rng = np.random.default_rng(0)
+        play_episodes(rig.job.task.arena(rig.settings, 1, rng), Agent(rig.network, 1), 2, 0.0, rng)
+    else:
+        policy = Policy(rig.network)
+        for _ in range(2):
+            policy.reset()
+            for t in range(5):
+                policy.act(np.array([1, 1, t]), float(t > 0))
+    assert np.array_equal(q_log[:5], q_log[5:10])
+    assert not np.array_equal(q_log[1], q_log[2])
+
+
+def evaluate(count, episodes, **changes):
+    settings, rng = small(**changes), np.random.default_rng(0)
+    arena = find_task(settings.env).arena(settings, count, rng)
+    return play_episodes(arena, Agent(opinionated_network(settings), count), episodes, 0.0, rng)
+
+
+def test_evaluation_does_not_favour_short_games():
+    returns, _ = evaluate(4, 8, env_kwargs={"lengths": [2, 50], "by_copy": True, "rewards": [1]})
+    assert sorted(returns) == [2] * 4 + [50] * 4
+
+
+def test_evaluation_reports_the_raw_score_of_the_whole_game():
+    three_lives = {"lengths": [6], "rewards": [10, 0]}
+    assert evaluate(2, 3, env_kwargs=three_lives, rewards="clipped") == ([30] * 3, [6] * 3)
+
+
+def test_the_interval_is_about_two_standard_errors():
+    low, high = bootstrap_interval([-1.0, 1.0] * 200, np.random.default_rng(0))
+    assert (low, high) == pytest.approx((-0.098, 0.098), abs=0.012)
+    assert bootstrap_interval([3.0], np.random.default_rng(0)) is None

@@ -1,0 +1,113 @@
+"""Bad input ends in one sentence, with nothing started and nothing written."""
+
+import shlex
+import socket
+from pathlib import Path
+
+import psutil
+import pytest
+import torch
+from safetensors.torch import save_file
+
+from drqn.cli.main import main
+
+CART = "train --env CartPole-v1"
+
+
+@pytest.fixture
+def refusal(capsys):
+    def refuse(command):
+        files, processes = set(Path().rglob("*")), psutil.Process().children()
+        assert main(shlex.split(command)) == 1
+        assert set(Path().rglob("*")) == files
+        assert psutil.Process().children() == processes
+        (line,) = capsys.readouterr().err.splitlines()
+        return line
+
+    return refuse
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("train --env ALE/Pnog-v5", "did you mean ALE/Pong-v5?"),
+        ("train --env cartpole-v1", "did you mean CartPole-v1?"),
+        ("train --env missing_module:Maze-v0", "No module named 'missing_module'"),
+        ("train --env Pendulum-v1", "continuous actions"),
+        ("train pong-cup", "did you mean pong-cpu?"),
+        ("train --learing-rate 1", "did you mean --learning-rate?"),
+        ("train --batch-size", "--batch-size: expected one argument"),
+        ("train --flicker 1.5", "--flicker must be a number from 0 to 1"),
+        ("train --gamma nan", "--gamma must be a number"),
+        ("train --total-steps 1,000", "--total-steps must be a whole number"),
+        ("train --total_steps 1e999999999", "--total-steps must be a whole number"),
+        ("train --batch-size 2.5", "--batch-size must be a whole number"),
+        ("train --max-time soon", "90s, 10m or 2h"),
+        ("train --core rnn", "one of lstm, gru, none"),
+        ("train --config nowhere.toml", "nowhere.toml"),
+        ("train --n-step 3", "--n-step would be ignored: it applies only with --returns n-step"),
+        ("train --encoder nature --fine-tune", "--fine-tune would be ignored"),
+        ("train --window-start carried --burn-in 4", "--burn-in would be ignored"),
+        ("train --window-start carried --sampling prioritized", "--sampling would be ignored"),
+        (f"{CART} --sticky 0.25", "--sticky would be ignored"),
+        (f"{CART} --encoder nature", "use --encoder mlp"),
+        (f"{CART} --env-kwargs '{{\"colour\": 1}}'", "colour"),
+        (f"{CART} --env-kwargs colour=1", "a JSON object"),
+        (f"{CART} --replay-steps 1e12", "lower --replay-steps"),
+        (f"{CART} --replay-bytes 900TB", "is more than the"),
+        (f"{CART} --replay-steps 10", "--replay-steps must be at least"),
+        (f"{CART} --replay-bytes 1kB", "--replay-bytes must be at least"),
+        (f"{CART} --batch-size 8192 --trace-length 4096 --hidden-size 8192", "lower --batch-size"),
+        (f"{CART} --device cuda:99", "--device cuda:99 is not available"),
+        (f"{CART} --redis-url localhost:6379", "--redis-url must look like"),
+        ("train --resnet-weights gone.safetensors", "gone.safetensors does not exist"),
+        ("train --env toy_envs:Fragile-v0 --env-kwargs '{\"steps\": 0}'", "the boiler burst"),
+        (
+            'train --env toy_envs:Fragile-v0 --env-kwargs \'{"steps": 3, "how": "nan"}\'',
+            "not finite",
+        ),
+        ("eval nowhere", "nowhere is not a run folder"),
+        ("eval nowhere --flicker 0 2", "--flicker must be"),
+        ("eval nowhere --episodes 0", "--episodes must be"),
+    ],
+)
+def test_the_sentence_names_the_cause(refusal, command, words):
+    assert words in refusal(command)
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("gama = 0.9", "In c.toml: There is no setting --gama; did you mean --gamma?"),
+        ("seed = 1\nSeed = 2", "--seed is given twice"),
+        ("seed = true", "--seed must be a whole number"),
+        ("core = lstm", "line 1"),
+        ("n_step = 3", "--n-step would be ignored"),
+        ("format_version = 2", "needs a newer drqn"),
+        pytest.param("#" * 2_000_000, "over 1 MB", id="huge"),
+    ],
+)
+def test_a_wrong_config_names_the_fault(refusal, content, words):
+    Path("c.toml").write_text(content)
+    assert words in refusal("train --config c.toml")
+
+
+def test_an_unreachable_redis_is_named_without_its_password(refusal):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        place = f"127.0.0.1:{deaf.getsockname()[1]}"
+        line = refusal(f"{CART} --redis-url redis://:hunter2@{place}")
+    assert f"Could not use Redis at {place}" in line
+    assert "hunter2" not in line
+
+
+def test_weights_that_are_pickled_or_of_another_model_are_refused(refusal):
+    torch.save({}, "pickled.pth")
+    save_file({"weight": torch.zeros(1)}, "other.safetensors")
+    assert "never loaded" in refusal("train --resnet-weights pickled.pth")
+    assert "ResNet-18's weights" in refusal("train --resnet-weights other.safetensors")
+
+
+def test_a_folder_with_someone_elses_files_is_left_alone(refusal):
+    Path("metrics.jsonl").write_text("precious")
+    assert "would overwrite metrics.jsonl" in refusal(f"{CART} --run-dir .")

@@ -1,0 +1,47 @@
+import time
+
+from rig import small
+
+from drqn.common.ports import Shift
+from drqn.common.records import ActorReport, LearnerReport, Progress, ReplayReport
+from drqn.runs.display import Display
+from drqn.runs.monitor import Monitor
+
+
+def monitor(actor_busy, learner_busy, shares_cores=False):
+    watching = Monitor(Progress(), time.monotonic(), shares_cores)
+    watching.absorb(
+        [
+            Shift(ActorReport(0, [(1.0, 5), (4.0, 5)], 0.5, 0), actor_busy, 1.0),
+            Shift(LearnerReport(3, []), learner_busy, 1.0),
+            Shift(ReplayReport(250, 0, 0, 0, 0.0, 0, False), 0.1, 1.0),
+        ]
+    )
+    return watching
+
+
+def test_the_busiest_role_is_the_bottleneck():
+    assert monitor(0.9, 0.7).row()["bottleneck"] == "actor"
+    assert monitor(0.4, 0.7).row()["bottleneck"] == "learner"
+
+
+def test_actors_that_wait_for_the_learners_cores_are_not_blamed():
+    assert monitor(0.9, 0.7, shares_cores=True).row()["bottleneck"] == "learner"
+
+
+def test_off_a_terminal_progress_is_a_plain_line(capsys):
+    row = monitor(0.9, 0.7).row() | {"steps_per_second": 10}
+    Display(small(total_steps=1000), lambda: row).close()
+    assert capsys.readouterr().out == (
+        " 25% | steps 250 of 1,000 | time left 0:01:15 | exploring actors' score 2.50 | "
+        "epsilon 0.50 | steps/s 10 | updates 3 | bottleneck actor\n"
+    )
+
+
+def test_on_a_terminal_progress_is_redrawn_in_place(capsys, monkeypatch):
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    Display(small(total_steps=1000), monitor(0.9, 0.7).row).close()
+    shown = capsys.readouterr().out
+    assert "\x1b[2K" in shown
+    assert "actor 90%, replay 10%, learner 70%" in shown

@@ -1,0 +1,119 @@
+import numpy as np
+import pytest
+import torch
+from rig import opinionated_network, small
+from safetensors.torch import save_file
+from torch.nn.functional import conv2d
+from torchvision.models import resnet18
+
+from drqn.actors.agent import Agent
+from drqn.common.networks.nature import patches
+from drqn.common.networks.network import initial_network
+from drqn.common.networks.pretrained import read_weights
+from drqn.common.records import NO_ACTION, Percepts, Spaces
+
+NO_SAMPLE = np.zeros((0, 1), np.uint8)
+
+
+def frames(count, *shape):
+    generator = torch.Generator().manual_seed(0)
+    return torch.randint(256, (count, *shape), dtype=torch.uint8, generator=generator)
+
+
+@pytest.mark.parametrize("shape", [(84, 84, 1), (42, 39, 3)])
+def test_a_2x2_convolution_on_patches_is_the_8x8_one_of_stride_4(shape):
+    images, channels = frames(2, *shape), shape[-1]
+    kernel = torch.randn(5, channels, 8, 8, dtype=torch.float64)
+    on_patches = kernel.view(5, channels, 2, 4, 2, 4).permute(0, 3, 5, 1, 2, 4).flatten(1, 3)
+    torch.testing.assert_close(
+        conv2d(patches(images).double(), on_patches),
+        conv2d(images.permute(0, 3, 1, 2).double(), kernel, stride=4),
+    )
+
+
+def test_the_nature_encoder_subtracts_the_median_frame():
+    sample = np.full((5, 36, 36, 1), 80, np.uint8)
+    sample[0, 3, 3] = 144
+    network = initial_network(Spaces((36, 36, 1), 2), small(encoder="nature"), sample)
+    assert network.prepare(torch.from_numpy(sample)).abs().sum((1, 2, 3)).tolist() == [
+        1,
+        0,
+        0,
+        0,
+        0,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("channels", "layers", "pool", "mean", "deviation"),
+    [
+        (1, 2, False, [0.449] * 3, [0.226] * 3),
+        (3, 4, True, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]),
+    ],
+)
+def test_the_folded_trunk_is_torchvisions_imagenet_resnet(channels, layers, pool, mean, deviation):
+    settings = small(encoder="resnet18", resnet_layers=layers, resnet_pool=pool)
+    network = initial_network(Spaces((84, 84, channels), 2), settings, NO_SAMPLE)
+    plain = resnet18().eval()
+    plain.load_state_dict(read_weights(settings.resnet_weights))
+    images = frames(2, 84, 84, channels)
+    x = ((images / 255 - torch.tensor(mean)) / torch.tensor(deviation)).permute(0, 3, 1, 2)
+    expected = torch.nn.Sequential(*list(plain.children())[: 4 + layers + pool])(x)
+    torch.testing.assert_close(
+        network.prepare(images), expected.permute(0, 2, 3, 1).flatten(1), atol=1e-3, rtol=1e-3
+    )
+
+
+def test_resnet_weights_come_from_a_local_file():
+    weights = {name: torch.zeros_like(value) for name, value in resnet18().state_dict().items()}
+    save_file(weights, "zeros.safetensors")
+    settings = small(encoder="resnet18", resnet_weights="zeros.safetensors")
+    network = initial_network(Spaces((84, 84, 1), 2), settings, NO_SAMPLE)
+    assert not network.prepare(frames(1, 84, 84, 1)).any()
+
+
+def q_values(network, images):
+    """[T, B, ...] -> [T, B, A], with every frame encoded on its own account."""
+    shape = images.shape[:2]
+    embedding = network.embed(network.prepare(images.flatten(0, 1))).unflatten(0, shape)
+    state = torch.zeros(shape[1], network.core.state_size)
+    return network.unroll(embedding, torch.zeros(shape, dtype=int), torch.zeros(shape), state)[0]
+
+
+@pytest.mark.parametrize("fine_tune", [False, True])
+def test_a_windows_q_values_do_not_depend_on_its_neighbours(fine_tune):
+    settings = small(env="toy_envs:Noise-v0", encoder="resnet18", fine_tune=fine_tune)
+    network = opinionated_network(settings).train()
+    batch = frames(3, 4, 40, 44, 3)
+    other = batch.clone()
+    other[:, 1:] //= 8
+    torch.testing.assert_close(q_values(network, batch)[:, 0], q_values(network, other)[:, 0])
+
+
+@pytest.mark.parametrize("encoder", ["nature", "resnet18", "mlp"])
+def test_an_actor_that_skips_blank_frames_gets_the_same_q_values(encoder):
+    network = opinionated_network(small(env="toy_envs:Noise-v0", encoder=encoder))
+    agent = Agent(opinionated_network(small(env="toy_envs:Noise-v0", encoder=encoder, seed=1)), 2)
+    agent.load(network.state_dict())  # which must renew the blank frame's embedding
+    images = frames(4, 2, 40, 44, 3)
+    images[1, 0] = images[2] = 0
+    percepts = [Percepts(obs, np.zeros(2, int), np.zeros(2, np.float32)) for obs in images.numpy()]
+    fast = torch.tensor(np.array([agent.q_values(row)[0] for row in percepts]))
+    torch.testing.assert_close(fast, q_values(network, images), atol=1e-4, rtol=1e-4)
+
+
+def test_no_action_is_not_action_zero_and_the_reward_is_an_input():
+    network = opinionated_network(small())
+    obs = np.ones((3, 3), np.float32)
+    percepts = Percepts(obs, np.array([NO_ACTION, 0, 0]), np.array([0, 0, 1], np.float32))
+    q, _ = Agent(network, 3).q_values(percepts)
+    assert len(np.unique(q.round(5), axis=0)) == 3
+
+
+def test_dueling_q_values_average_to_the_value():
+    network = opinionated_network(small())
+    with torch.no_grad():
+        network.output.weight[0], network.output.bias[0] = 0, 5
+    q = q_values(network, torch.rand(2, 2, 3))
+    torch.testing.assert_close(q.mean(-1), torch.full((2, 2), 5.0))
+    assert q.std(-1).min() > 0

@@ -1,0 +1,76 @@
+"""Whole runs through Ray and Redis."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+import drqn
+
+RECALL = {
+    "env": "toy_envs:Recall-v0",
+    "env_kwargs": {"delay": 5},
+    "hidden_size": 64,
+    "total_steps": 30_000,
+    "epsilon_steps": 15_000,
+    "eval_episodes": 200,
+    "num_actors": 2,
+}
+
+
+@pytest.fixture(autouse=True)
+def _nothing_is_left_running():
+    before, environment = psutil.Process().children(), dict(os.environ)
+    yield
+    assert psutil.Process().children() == before
+    assert [
+        name for name in os.environ if name.startswith("RAY_") and name not in environment
+    ] == []
+
+
+def test_an_lstm_learns_a_memory_task_that_no_core_fails():
+    with_memory, without = drqn.train(**RECALL), drqn.train(**RECALL, core="none")
+    assert with_memory.eval_return_mean > 0.95
+    assert without.eval_return_mean < 0.4  # chance is 0.25
+    assert with_memory.replay_ratio == pytest.approx(4, rel=0.02)
+
+
+def test_an_uninstalled_environment_trains_on_more_actors_than_cpus_and_evaluates_later():
+    Path("work").mkdir()
+    shutil.copy(Path(__file__).with_name("toy_envs.py"), "work/my_envs.py")
+    command = [sys.executable, "-P", "-m", "drqn"]
+    flags = ["--env", "my_envs:Stamped-v0", "--env-kwargs", '{"lengths": [4], "rewards": [3]}']
+    flags += ["--num-actors", "2", "--total-steps", "5e3", "--run-dir", "a b's $run"]
+    one_cpu = (
+        ["taskset", "-c", str(min(os.sched_getaffinity(0)))] if sys.platform == "linux" else []
+    )
+    subprocess.run([*one_cpu, *command, "train", *flags], cwd="work", check=True, timeout=200)
+    said = subprocess.check_output([*command, "eval", "work/a b's $run"], text=True, timeout=60)
+    assert said.startswith("Policy score 12.00")
+
+
+def test_an_environment_that_fails_in_mid_run_ends_it_with_the_cause_and_a_checkpoint():
+    with pytest.raises(drqn.DrqnError, match=r"Actor 0 failed \(RuntimeError: the boiler burst"):
+        drqn.train(
+            env="toy_envs:Fragile-v0", env_kwargs={"steps": 300}, run_dir="run", num_actors=1
+        )
+    assert "toy_envs.py" in Path("run/error.log").read_text()
+    assert drqn.evaluate("run", episodes=1).env_steps > 10_000
+
+
+def test_an_environment_that_hangs_ends_the_run(monkeypatch):
+    def impatient(crew):
+        monkeypatch.setattr("drqn.launch.ray_crew.SILENCE_LIMIT", 4)
+        return advance(crew)
+
+    from drqn.launch.ray_crew import RayCrew
+
+    advance = RayCrew.advance
+    monkeypatch.setattr(RayCrew, "advance", impatient)
+    hanging = {"env": "toy_envs:Fragile-v0", "env_kwargs": {"steps": 300, "how": "hang"}}
+    with pytest.raises(drqn.DrqnError, match="Actor 0 has not answered"):
+        drqn.train(**hanging, envs_per_actor=1, num_actors=1)

@@ -1,0 +1,100 @@
+from pathlib import Path
+
+import pytest
+
+from drqn import presets
+from drqn.common.settings import RULES, Settings, parse_settings
+from drqn.launch.machine import divide_cpus
+from drqn.launch.resolve import resolve
+from drqn.runs.config import config_text
+
+
+def settings_for(preset=None, config=None, **given):
+    return resolve(preset, config, given).settings
+
+
+def test_every_default_passes_its_own_check():
+    defaults = {name: getattr(Settings(), name) for name in RULES}
+    assert Settings(**parse_settings(defaults)) == Settings()
+
+
+def test_no_arguments_mean_flickering_pong_with_the_resnet_lstm():
+    s = settings_for()
+    assert (s.env, s.flicker, s.sticky, s.encoder, s.core) == (
+        "ALE/Pong-v5",
+        0.5,
+        0.25,
+        "resnet18",
+        "lstm",
+    )
+
+
+@pytest.mark.parametrize("name", presets.FILES)
+def test_a_preset_uses_every_setting_that_it_names(name):
+    assert all(map(settings_for(name).uses, presets.load_preset(name)))
+
+
+@pytest.mark.parametrize(
+    ("env", "expected"),
+    [
+        ("ALE/Breakout-v5", ("resnet18", 0.5, "clipped")),
+        ("CartPole-v1", ("mlp", 0.0, "rescaled")),
+        ("toy_envs:Noise-v0", ("nature", 0.0, "rescaled")),
+    ],
+)
+def test_defaults_suit_the_environment(env, expected):
+    s = settings_for(env=env)
+    assert (s.encoder, s.flicker, s.rewards) == expected
+
+
+def test_flags_beat_the_config_which_beats_the_preset():
+    Path("c.toml").write_text("batch_size = 3\ntrace_length = 5")
+    s = settings_for("pong-cpu", "c.toml", batch_size=7)
+    assert (s.encoder, s.trace_length, s.batch_size) == ("nature", 5, 7)
+
+
+def test_a_config_as_people_save_it_reads_like_a_clean_one():
+    Path("clean.toml").write_text(
+        'env = "CartPole-v1"\ntotal_steps = 1000000\ncore = "gru"\nmax_time = 90\ndueling = false'
+    )
+    Path("real.toml").write_bytes(
+        b'\xef\xbb\xbfEnv = "CartPole-v1"\r\nTotal-Steps = 1e6\r\ncore = "GRU"\r\n'
+        b'max_time = "1.5M"\r\ndueling = "No"\r\n'
+    )
+    assert settings_for(config="real.toml") == settings_for(config="clean.toml")
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"returns": "n-step", "sampling": "prioritized", "exploration": "ladder"},
+        {"env": "toy_envs:Stamped-v0", "env_kwargs": {"rewards": None}, "core": "none"},
+        {"env": "CartPole-v1", "window_start": "carried", "replay_bytes": "1.5 GiB"},
+    ],
+    ids=str,
+)
+def test_a_saved_config_gives_the_same_settings(given):
+    original = settings_for(**given)
+    Path("saved.toml").write_text(config_text(original, None))
+    assert settings_for(config="saved.toml") == original
+
+
+def test_a_flag_may_make_a_setting_of_the_config_idle():
+    Path("saved.toml").write_text(config_text(Settings(), "pong"))
+    s = settings_for(config="saved.toml", encoder="nature", core="none")
+    assert (s.encoder, s.burn_in) == ("nature", 0)
+
+
+def test_the_same_experiment_finds_the_same_folder_and_another_does_not():
+    def folder(**given):
+        return resolve(None, None, {"env": "CartPole-v1", **given}).folder.path
+
+    assert folder(seed="1") == folder(seed=1, max_time="1h", total_steps=9) != folder(seed=2)
+
+
+@pytest.mark.parametrize(
+    ("cpus", "on_gpu", "expected"), [(1, True, (1, 1)), (16, True, (14, 1)), (1, False, (1, 1))]
+)
+def test_the_number_of_actors_fits_the_usable_cpus(monkeypatch, cpus, on_gpu, expected):
+    monkeypatch.setattr("joblib.cpu_count", lambda: cpus)
+    assert divide_cpus(on_gpu, images=True) == expected

@@ -1,0 +1,118 @@
+from dataclasses import replace
+
+import pytest
+import torch
+from rig import online_tensors
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from drqn.learner.batch import Rows
+from drqn.learner.checkpoint import part
+from drqn.learner.graphs import launcher
+from drqn.learner.update import Update
+
+IMAGES = {"env": "toy_envs:Noise-v0", "flicker": 0.5, "burn_in": 2}
+LONG = {"env_kwargs": {"lengths": [30], "rewards": [0, 1, -1]}}
+
+
+def new_update(rig, tensors=None, device="cpu", settings=None):
+    update = Update(rig.network.spaces, settings or rig.settings, torch.device(device))
+    update.restore(tensors or online_tensors(rig.network))
+    return update
+
+
+def test_garbage_in_the_padding_changes_no_loss_gradient_or_priority(make_rig):
+    rig = make_rig(env_kwargs={"lengths": [3]})
+    rig.play()
+    batch = rig.batch()
+    trace, size = batch.trace, rig.settings.batch_size
+
+    def padded(tensor, real_rows, garbage):
+        extra = torch.full((real_rows + 5, size), garbage, dtype=tensor.dtype)
+        extra[:real_rows] = tensor[:real_rows]
+        return extra
+
+    dirty = batch._replace(
+        trace=Rows(
+            torch.cat([trace.frames, torch.full((1, 3), 1e9)]),
+            padded(trace.frame_index, 4, len(trace.frames)),
+            padded(trace.prev_action, 4, 77),
+            padded(trace.prev_reward, 4, 1e9),
+        ),
+        valid=padded(batch.valid, 3, False),
+        terminated=padded(batch.terminated, 3, True),
+    )
+    one, other = new_update(rig), new_update(rig)
+    torch.testing.assert_close(one(batch), other(dirty))
+    for a, b in zip(one.online.parameters(), other.online.parameters(), strict=True):
+        assert a.grad.any()
+        torch.testing.assert_close(a.grad, b.grad)
+
+
+def test_a_restored_update_continues_exactly(make_rig):
+    rig = make_rig(encoder="nature", **IMAGES, **LONG)
+    rig.play()
+    original = new_update(rig)
+    original(rig.batch())
+    original.copy_to_target()
+    original(rig.batch())
+    restored = new_update(rig, original.tensors())
+    for batch in (rig.batch(), rig.batch()):
+        assert torch.equal(original(batch), restored(batch))
+    torch.testing.assert_close(original.tensors(), restored.tensors(), rtol=0, atol=0)
+
+
+def test_the_target_network_changes_only_when_copied(make_rig):
+    rig = make_rig()
+    rig.play()
+    update = new_update(rig)
+    before = part(update.tensors(), "target")
+    update(rig.batch())
+    torch.testing.assert_close(part(update.tensors(), "target"), before, rtol=0, atol=0)
+    update.copy_to_target()
+    after = update.tensors()
+    torch.testing.assert_close(part(after, "target"), part(after, "online"), rtol=0, atol=0)
+    assert not torch.equal(after["target/output.weight"], before["output.weight"])
+
+
+@pytest.mark.parametrize("fine_tune", [False, True])
+def test_the_resnet_trains_and_is_published_only_when_fine_tuned(make_rig, fine_tune):
+    rig = make_rig(encoder="resnet18", fine_tune=fine_tune, **IMAGES, **LONG)
+    rig.play()
+    update = new_update(rig)
+    update(rig.batch())
+    pairs = zip(update.online.encoder.parameters(), rig.network.encoder.parameters(), strict=True)
+    assert {not torch.equal(a, b) for a, b in pairs} == {fine_tune}
+    published = update.online.acting_weights(trained=True)
+    assert any(name.startswith("encoder") for name in published) == fine_tune
+
+
+@pytest.mark.parametrize("changes", [{"burn_in": 2}, {"window_start": "carried"}])
+def test_an_update_uses_no_operation_that_would_wait_for_a_gpu(make_rig, changes):
+    used = set()
+
+    class Spy(TorchDispatchMode):
+        def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+            used.add(func.overloadpacket.__name__)
+            return func(*args, **(kwargs or {}))
+
+    rig = make_rig(rewards="rescaled", **changes, **LONG)
+    rig.play()
+    update, batch = new_update(rig), rig.batch()
+    update(batch)
+    with Spy():
+        update(batch)
+    assert "_fused_adam_" in used
+    assert not used & {"_local_scalar_dense", "nonzero", "index", "masked_select", "lift_fresh"}
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+@pytest.mark.parametrize("encoder", ["nature", "resnet18"])
+def test_graphed_bf16_updates_follow_eager_fp32_ones_within_five_percent(make_rig, encoder):
+    rig = make_rig(encoder=encoder, **IMAGES, **LONG)
+    rig.play()
+    settings = replace(rig.settings, precision="auto")
+    eager, device = new_update(rig), torch.device("cuda", 0)
+    graphed = launcher(new_update(rig, device=device, settings=settings), device)
+    for batch in 4 * [rig.batch(), rig.batch()]:
+        loss, expected = graphed(batch)()[0], eager(batch)[0].item()
+        assert loss == pytest.approx(expected, rel=0.05)
