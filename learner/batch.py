@@ -85,7 +85,8 @@ class BatchBuilder:
         source = np.where(real, decoded.frame_index[at], 0)
         visible = source > 0
         wanted = np.append(0, source[visible])
-        wanted = np.pad(wanted, (0, -len(wanted) % self._frame_multiple))
+        if length:
+            wanted = np.pad(wanted, (0, -len(wanted) % self._frame_multiple))
         frames = torch.empty(
             (len(wanted), *decoded.frames.shape[1:]),
             dtype=torch.from_numpy(decoded.frames).dtype,

@@ -47,6 +47,7 @@ def acted(monkeypatch):
         {"envs_per_actor": 1, "window_start": "carried", "trace_length": 5},
         {"envs_per_actor": 4, "window_start": "carried"},
         {"envs_per_actor": 4, "window_start": "zero", "core": "none"},
+        {"envs_per_actor": 4, "burn_in": 3, "hidden_size": 512},
         {**IMAGES, "encoder": "nature"},
         {**IMAGES, "encoder": "resnet18"},
         {**IMAGES, "encoder": "nature", "precision": "auto"},

@@ -5,6 +5,9 @@ from torch import Tensor, nn
 
 from ..records import Spaces
 from ..settings import Settings
+from .wide_lstm import unroll_wide
+
+WIDE = 512  # units; below this, the built-in LSTM is the faster one
 
 
 class Core(nn.Module):
@@ -13,13 +16,25 @@ class Core(nn.Module):
     state_size: int
 
 
+@torch.no_grad()
+def _lengthen_memory(rnn: nn.RNNBase) -> None:
+    """By default a unit forgets half of what it holds at each step, so a cue from five steps ago
+    is too faint to learn from. The second gate, which keeps the state, gets a range of biases.
+    """
+    size = rnn.hidden_size
+    rnn.get_parameter("bias_hh_l0")[size : 2 * size] += torch.linspace(0, 3, size)
+
+
 class Lstm(Core):
     def __init__(self, spaces: Spaces, settings: Settings) -> None:
         super().__init__()
         self.state_size = 2 * settings.hidden_size
         self.rnn = nn.LSTM(settings.hidden_size, settings.hidden_size)
+        _lengthen_memory(self.rnn)
 
     def forward(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        if inputs.is_cpu and inputs.requires_grad and self.rnn.hidden_size >= WIDE:
+            return unroll_wide(self.rnn, inputs, state)
         hidden, cell = (half.contiguous() for half in state.to(inputs.dtype)[None].chunk(2, -1))
         outputs, after = self.rnn(inputs, (hidden, cell))
         return outputs, torch.cat(after, -1)[0].float()
@@ -30,6 +45,7 @@ class Gru(Core):
         super().__init__()
         self.state_size = settings.hidden_size
         self.rnn = nn.GRU(settings.hidden_size, settings.hidden_size)
+        _lengthen_memory(self.rnn)
 
     def forward(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         outputs, after = self.rnn(inputs, state.to(inputs.dtype)[None].contiguous())

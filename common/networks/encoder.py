@@ -15,7 +15,7 @@ class Encoder(nn.Module):
     def __init__(self, fixed: nn.Module, learned: nn.Module) -> None:
         super().__init__()
         self.fixed = fixed.requires_grad_(False)
-        self.learned = learned
+        self.learned = learned.requires_grad_(True)
 
     def initialize(self, sample: Tensor) -> None:
         """Called once, on the network that begins a new run, with some visible observations."""

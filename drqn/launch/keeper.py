@@ -5,6 +5,7 @@ closes. The kernel closes it however the driver ends, so not even SIGKILL leaves
 """
 
 import json
+import logging
 import os
 import shutil
 import signal
@@ -50,17 +51,17 @@ def start_ray(scratch: Path) -> str:
     os.environ["HOME"] = str(scratch)
     import ray
 
-    context = ray.init(
+    ray.init(
         address="local",
         include_dashboard=False,
         log_to_driver=False,
-        logging_level="error",
+        logging_level=logging.ERROR,
         object_store_memory=OBJECT_STORE_BYTES,
-        _temp_dir=str(scratch),
+        _temp_dir=str(scratch / "ray"),  # not scratch itself: Ray opens this to all users
         # Workers started ahead would be thrown away, as each role has its own environment.
         _system_config={"enable_worker_prestart": False, "prestart_worker_first_driver": False},
     )
-    return str(context.address_info["gcs_address"])
+    return str(ray.get_runtime_context().gcs_address)
 
 
 def end_descendants() -> None:

@@ -25,6 +25,9 @@ WORKER_ENVIRONMENT = {
     # makes an update on the CPU a third slower.
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": "4000000000",
+    # By default an idle thread spins for milliseconds, which makes the learner ten times slower
+    # as soon as any other program wants a core.
+    "GOMP_SPINCOUNT": "3000",
     "RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1",  # the learner sees the driver's GPUs
 }
 

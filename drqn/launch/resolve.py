@@ -20,7 +20,7 @@ from ..runs.folder import RunFolder
 Values = dict[str, Any]
 
 # What an unused setting becomes, where that is not its default.
-SWITCHED_OFF = {"burn_in": 0, "sticky": None}
+SWITCHED_OFF: Values = {"burn_in": 0, "sticky": None}
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +86,7 @@ def _check_same_run(folder: RunFolder, saved: Values, asked: Values) -> None:
 
 def _combine(task: Task, base: Values, from_file: Values, flags: Values) -> Settings:
     """Refuses a setting that would be ignored, unless a later layer is what made it idle."""
-    game = {} if task.is_atari else {"sticky": None}
+    game: Values = {} if task.is_atari else {"sticky": None}
     before_flags = Settings(**base | from_file | game)
     settings = Settings(**base | from_file | flags | game)
     unused = [name for name in RULES if not settings.uses(name)]

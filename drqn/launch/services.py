@@ -1,6 +1,7 @@
 """The driver's side of a run's private Redis and Ray."""
 
 import json
+import logging
 import os
 import secrets
 import signal
@@ -97,7 +98,7 @@ def connected_to_ray(address: str) -> Iterator[None]:
     import ray
 
     try:
-        ray.init(address, logging_level="error", _node_ip_address="127.0.0.1")
+        ray.init(address, logging_level=logging.ERROR, _node_ip_address="127.0.0.1")
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, on_terminate)
         yield

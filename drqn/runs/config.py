@@ -2,7 +2,7 @@
 
 import json
 import tomllib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +51,7 @@ def saved_values(settings: Settings) -> dict[str, Any]:
 
 def restore_settings(values: dict[str, Any]) -> Settings:
     """The inverse of `saved_values`."""
-    return Settings(**{"sticky": None} | values)
+    return replace(Settings(sticky=None), **values)
 
 
 def config_text(settings: Settings, preset: str | None) -> str:
