@@ -1,5 +1,7 @@
 """The acting role: play a round, send it to replay, take any new weights."""
 
+import time
+
 import numpy as np
 from safetensors.torch import load
 
@@ -10,6 +12,8 @@ from .agent import Agent
 from .environments.arena import Arena
 from .exploration import SCHEDULES, epsilon_greedy
 from .recorder import Recorder
+
+LONGEST_ROUND = 2  # seconds, so that a slow environment is not taken for a hung one
 
 
 class Actor:
@@ -38,10 +42,13 @@ class Actor:
         return self._version >= 0 and self._replay.has_room()
 
     def step(self) -> None:
-        epsilon = self._epsilon()
+        epsilon, began, played = self._epsilon(), time.monotonic(), 0
         for _ in range(self._settings.round_length):
             self._act(epsilon)
-        self._replay.write(self._recorder.take(), self._settings.round_length * self._arena.count)
+            played += self._arena.count
+            if not self._settings.serial and time.monotonic() - began > LONGEST_ROUND:
+                break
+        self._replay.write(self._recorder.take(), played)
 
     def report(self) -> ActorReport:
         scores, self._scores = self._scores, []

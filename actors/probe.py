@@ -1,18 +1,20 @@
 """A little random play before a run starts, which also shows whether the environment works."""
 
+import time
 from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
 
+from ..common.codec import ROW, ChunkEncoder
 from ..common.errors import blaming
 from ..common.records import Array, Spaces, not_blank
 from ..common.seeds import Purpose, stream
 from ..common.settings import Settings
 from .environments.task import Task
-from .recorder import Recorder
 
 STEPS = 256
+SECONDS = 5  # if the environment is too slow for that many
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,15 +26,20 @@ class Probe:
 
 
 def probe(task: Task, settings: Settings) -> Probe:
-    rng, seen = stream(settings.seed, Purpose.PROBE), []
-    state = rng.random((1, 2 * settings.hidden_size), np.float32)  # as large as any core's
+    rng, seen, episodes = stream(settings.seed, Purpose.PROBE), [], 0
     with blaming(f"Playing {settings.env}"), closing(task.arena(settings, 1, rng)) as arena:
-        recorder = Recorder((0, 0), 1, settings.chunk_length, arena.spaces, state.shape[1])
-        for _ in range(max(STEPS, settings.chunk_length)):
+        deadline = time.monotonic() + SECONDS
+        for _ in range(STEPS):
             seen.append(arena.percepts.obs)
-            recorder.add(arena.percepts, state)
-            if endings := arena.step(rng.integers(arena.spaces.num_actions, size=1)):
-                recorder.end(endings, state)
-    headers, sample = [chunk.header for chunk in recorder.take()], np.concatenate(seen)
-    steps, size = sum(header.steps for header in headers), sum(header.size for header in headers)
-    return Probe(arena.spaces, sample[not_blank(sample)], size / steps, len(headers) / steps)
+            episodes += arena.step(rng.integers(arena.spaces.num_actions, size=1)) is not None
+            if time.monotonic() > deadline:
+                break
+    frames, encoder = np.concatenate(seen), ChunkEncoder()
+    state = np.zeros(2 * settings.hidden_size)  # as large as any core's
+    parts = np.array_split(
+        frames, min(len(frames), len(frames) // settings.chunk_length + episodes + 1)
+    )
+    size = sum(len(encoder.encode(np.zeros(len(p), ROW), p[not_blank(p)], state)) for p in parts)
+    return Probe(
+        arena.spaces, frames[not_blank(frames)], size / len(frames), len(parts) / len(frames)
+    )

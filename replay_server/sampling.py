@@ -49,7 +49,7 @@ class RandomSampler:
         self._starts_in_chunk = self._length if settings.window_start == "zero" else 1
         self._urn: Urn[Anchor] = Urn()
         self._priorities: dict[Anchor, float] = {}  # raised to the priority exponent
-        self._highest = SMALLEST_PRIORITY
+        self._highest = 1.0  # new windows get this, so that each is soon seen once
 
     @property
     def ready(self) -> bool:

@@ -103,6 +103,14 @@ def test_a_resumed_run_begins_from_its_optimiser_and_target_network():
     assert not torch.equal(before["target/output.weight"], before["online/output.weight"])
 
 
+def test_the_same_command_resumes_and_a_trials_limits_do_not_stick():
+    trial = drqn.train(**QUICK, total_steps=600, eval_max_steps=5)
+    real = drqn.train(**QUICK | {"eval_episodes": 2}, total_steps=1500)
+    assert real.run_dir == trial.run_dir
+    assert [row["env_steps"] for row in rows(real.run_dir)] == [512, 768, 1024, 1536]
+    assert real.eval_return_mean > 5
+
+
 def test_a_damaged_checkpoint_is_passed_over_with_a_message(capsys):
     train(total_steps=1000)
     train(total_steps=2000)

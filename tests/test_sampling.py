@@ -157,6 +157,14 @@ def test_priorities_set_the_odds_and_importance_weights_undo_them():
     assert weights == pytest.approx({0: 1.0, 1: 3**-0.6})
 
 
+def test_windows_stored_before_the_first_update_are_not_left_behind():
+    replay = Replay(sampling="prioritized", batch_size=1)
+    for name in range(10):
+        replay.add(name, 3)
+    replay.sampler.draw()[1]([0.5])
+    assert len({name for _ in range(200) for name in replay.draw_names()}) == 10
+
+
 def test_a_late_priority_neither_revives_its_window_nor_touches_another():
     replay = Replay(max_steps=6, sampling="prioritized", batch_size=2000)
     replay.add("X", 3)

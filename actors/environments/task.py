@@ -59,26 +59,28 @@ class Task:
 
 
 def find_task(name: str, folder: str | None = None) -> Task:
-    """`name` is a Gymnasium id, or module:Id for a module that is installed or in `folder`."""
+    """`name` is a Gymnasium id, or module:Id with the module in `folder`, here or installed."""
     module, _, env_id = name.rpartition(":")
-    local = _import(module, Path(folder or ".").expanduser().resolve()) if module else None
+    local = _import(module, [Path(folder or ".").expanduser(), Path()]) if module else None
     return Task(_look_up(env_id), local)
 
 
-def _import(module: str, folder: Path) -> str | None:
-    top = folder / module.partition(".")[0]
-    local = top.is_dir() or Path(f"{top}.py").is_file()
-    if local and str(folder) not in sys.path:
-        sys.path.insert(0, str(folder))
+def _import(module: str, folders: list[Path]) -> str | None:
+    """Returns the folder that held the module, or None if it is an installed one."""
+    top = module.partition(".")[0]
+    holders = (f for f in folders if (f / top).is_dir() or (f / f"{top}.py").is_file())
+    local = next((str(folder.resolve()) for folder in holders), None)
+    if local and local not in sys.path:
+        sys.path.insert(0, local)
     invalidate_caches()
     try:
         import_module(module)
     except Exception as error:
         raise DrqnError(
-            f"Could not import the environment's module {module} from {folder} "
+            f"Could not import the environment's module {module} from {local or folders[0]} "
             f"or the installed packages ({describe(error)})."
         ) from error
-    return str(folder) if local else None
+    return local
 
 
 def _look_up(env_id: str) -> EnvSpec:

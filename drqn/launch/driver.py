@@ -33,7 +33,7 @@ class Driver:
         ):
             try:
                 self._watch(interrupted, metrics, display)
-            except DrqnError:
+            except Exception:
                 with suppress(DrqnError):  # keep what was learned, if the learner is still sound
                     if self._monitor.progress().updates > self._header.progress.updates:
                         self._save()

@@ -1,12 +1,10 @@
-"""Holds back Ctrl-C and SIGTERM until the run is saved."""
+"""Holds back Ctrl-C, SIGTERM and a hang-up until the run is saved."""
 
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
-
-SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 @contextmanager
@@ -22,8 +20,11 @@ def deferred_signals() -> Iterator[list[int]]:
         if len(caught) > 2:
             raise KeyboardInterrupt
 
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # which is how nohup leaves it
+        numbers.append(signal.SIGHUP)
     on_main_thread = threading.current_thread() is threading.main_thread()
-    handlers = {number: signal.signal(number, catch) for number in SIGNALS if on_main_thread}
+    handlers = {number: signal.signal(number, catch) for number in numbers if on_main_thread}
     try:
         yield caught
     finally:

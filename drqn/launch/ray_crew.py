@@ -18,6 +18,7 @@ from .crew import take_turn
 from .roles import Job, make_actor, make_learner, make_replay_server
 
 SHIFT_SECONDS = 0.25
+GRACE_SECONDS = 3
 SILENCE_LIMIT = 300  # seconds without an answer, after which a role counts as hung
 
 WORKER_ENVIRONMENT = {
@@ -102,7 +103,10 @@ class RayCrew:
         return [shift for _, shift in answers]
 
     def pause(self) -> list[Shift]:
-        shifts = self._await_all()
+        # Actors get a moment to hand in their scores, but a slow one must not hold up the save.
+        ray.wait(list(self._calls), num_returns=len(self._calls), timeout=GRACE_SECONDS)
+        shifts = [shift for _, shift in self._answers()]
+        self._calls = {call: m for call, m in self._calls.items() if m not in self._actors}
         self._assign([self._server], seconds=0)  # to count the last rounds
         return shifts + self._await_all()
 
@@ -114,7 +118,9 @@ class RayCrew:
 
     def close(self) -> None:
         with suppress(RayError):  # environments may hold windows, files or processes
-            ray.get([actor.host.call.remote("close") for actor in self._actors], timeout=3)
+            ray.get(
+                [actor.host.call.remote("close") for actor in self._actors], timeout=GRACE_SECONDS
+            )
         self._kill()
 
     def _kill(self) -> None:

@@ -45,20 +45,20 @@ def resolve(
     implied = preset or (None if "env" in asked else presets.DEFAULT)
     folder = RunFolder(asked.get("run_dir") or _default_folder(implied, asked))
 
-    saved = folder.saved_config()
+    saved, kept = folder.saved_config(), {}
     if saved:
-        base = {name: value for name, value in saved.settings.items() if name != "max_time"}
         other = presets.load_preset(preset) if preset and preset != saved.preset else {}
-        _check_same_run(folder, base, other | asked)
-    else:
-        base = presets.load_preset(implied) if implied else {}
+        _check_same_run(folder, saved.settings, other | asked)
+        kept = _kept_on_resume(saved.settings, by_folder="run_dir" in asked)
+    base = (presets.load_preset(implied) if implied else {}) | kept
 
     named_env = Settings(**base | asked)
     task = find_task(named_env.env, named_env.env_dir)
     with blaming(f"Creating {named_env.env}"):
         simulator = task.simulator(named_env, 1)
         simulator.close()
-    base = base or presets.defaults_for(simulator.spaces, task.is_atari)
+    if not implied:
+        base = presets.defaults_for(simulator.spaces, task.is_atari) | base
     settings = replace(_combine(task, base, from_file.settings, flags), env_dir=task.folder)
     preset = saved.preset if saved else implied
     return Request(
@@ -73,6 +73,17 @@ def _default_folder(preset: str | None, asked: Values) -> Path:
     if identity:
         name += "-" + hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:8]
     return Path("runs") / name
+
+
+def _kept_on_resume(saved: Values, by_folder: bool) -> Values:
+    """Naming the folder takes the run up as it was. Any other command means what it says, so a
+    trial with few steps or --serial does not stick to the real run that follows it.
+    """
+    return {
+        name: value
+        for name, value in saved.items()
+        if name != "max_time" and (by_folder or not RULES[name].adjustable)
+    }
 
 
 def _check_same_run(folder: RunFolder, saved: Values, asked: Values) -> None:

@@ -96,7 +96,10 @@ def connected_to_ray(address: str) -> Iterator[None]:
     on_terminate = signal.getsignal(signal.SIGTERM)
     os.environ.update(QUIET_RAY)
     import ray
+    from ray._private import ray_constants
 
+    # If the caller imported Ray first, it would look for this machine's outside address.
+    clustered, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
     try:
         ray.init(address, logging_level=logging.ERROR, _node_ip_address="127.0.0.1")
         if threading.current_thread() is threading.main_thread():
@@ -104,6 +107,7 @@ def connected_to_ray(address: str) -> Iterator[None]:
         yield
     finally:
         ray.shutdown()
+        ray_constants.ENABLE_RAY_CLUSTER = clustered
         for name, value in before.items():
             if value is None:
                 del os.environ[name]

@@ -63,6 +63,8 @@ def run(request: Request, started: float) -> Result:
         else:
             notice(f"{folder.path} has played all its steps; raise --total-steps to go on.")
         result = _result(folder, checkpoint.header.progress)
+        if not folder.summary.exists():  # the last call was killed just after its last save
+            _summarize(folder, result)
         if settings.eval_episodes:
             notice(f"Evaluating the policy over {settings.eval_episodes} episodes.")
             evaluation = score(checkpoint, request.task, settings)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
 
 from rich.console import Console
@@ -32,12 +33,14 @@ class Display:
 
     def refresh(self) -> None:
         if time.monotonic() - self._shown >= (LIVE_SECONDS if self._live else PLAIN_SECONDS):
-            self._show()
+            with suppress(OSError):  # a closed pipe or terminal must not end the run
+                self._show()
 
     def close(self) -> None:
-        self._show()
-        if self._live:
-            self._live.stop()
+        with suppress(OSError):
+            self._show()
+            if self._live:
+                self._live.stop()
 
     def _show(self) -> None:
         self._shown, row = time.monotonic(), self._row()

@@ -1,9 +1,11 @@
 """Turns the roles' reports into a run's counters and rows of metrics."""
 
 import time
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Iterable
 from statistics import fmean
+
+import numpy as np
 
 from ..common.ports import Shift
 from ..common.records import STATISTICS, ActorReport, LearnerReport, Progress, ReplayReport
@@ -31,7 +33,7 @@ class Monitor:
         self._updates, self._episodes = before.updates, before.episodes
         self._scores: deque[tuple[float, int]] = deque(maxlen=RECENT_EPISODES)
         self._actors: dict[int, ActorReport] = {}
-        self._statistics: dict[str, list[float]] = defaultdict(list)
+        self._sums, self._summed = np.zeros(len(STATISTICS)), 0  # since the last row
         self._shifts: deque[tuple[float, Shift]] = deque()
         self._counts = deque([(time.monotonic(), before.env_steps)])
 
@@ -46,8 +48,8 @@ class Monitor:
                     self._episodes += len(report.scores)
                 case LearnerReport():
                     self._updates = report.updates
-                    for name, *values in zip(STATISTICS, *report.statistics, strict=True):
-                        self._statistics[name] += values
+                    self._sums += np.sum(report.statistics, axis=0)
+                    self._summed += len(report.statistics)
                 case ReplayReport():
                     self.replay = report
                     self._counts.append((now, report.env_steps))
@@ -79,7 +81,9 @@ class Monitor:
             "actor_return_mean": _mean(score for score, _ in self._scores),
             "actor_length_mean": _mean(length for _, length in self._scores),
             "epsilon": _mean(actor.epsilon for actor in actors),
-            **{name: _mean(self._statistics[name]) for name in STATISTICS},
+            **{
+                name: ratio(float(self._sums[i]), self._summed) for i, name in enumerate(STATISTICS)
+            },
             "replay_ratio": ratio(progress.loss_steps, progress.learning_steps),
             "stored_steps": self.replay.stored_steps,
             "stored_bytes": self.replay.stored_bytes,
@@ -89,7 +93,7 @@ class Monitor:
         }
 
     def begin_next_row(self) -> None:
-        self._statistics.clear()
+        self._sums[:] = self._summed = 0
 
     def _busy_shares(self) -> dict[str, float]:
         shares = {}
