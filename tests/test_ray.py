@@ -1,6 +1,7 @@
 """Whole runs through Ray and Redis."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,12 +11,14 @@ import psutil
 import pytest
 
 import drqn
+from drqn.launch import ray_crew
+from drqn.launch.services import connected_to_ray, private_services, ray_is_running
 
 RECALL = {
     "env": "toy_envs:Recall-v0",
     "env_kwargs": {"delay": 5},
     "hidden_size": 64,
-    "total_steps": 30_000,
+    "total_steps": 35_000,
     "epsilon_steps": 15_000,
     "eval_episodes": 200,
     "num_actors": 2,
@@ -60,15 +63,24 @@ def test_an_environment_that_fails_in_mid_run_ends_it_with_the_cause_and_a_check
     assert drqn.evaluate("run", episodes=1).env_steps > 10_000
 
 
-def test_an_environment_that_hangs_ends_the_run(monkeypatch):
+def test_an_environment_that_hangs_ends_the_run_and_spares_the_callers_ray(monkeypatch):
+    advance = ray_crew.RayCrew.advance
+
     def impatient(crew):
-        monkeypatch.setattr("drqn.launch.ray_crew.SILENCE_LIMIT", 4)
+        monkeypatch.setattr(ray_crew, "SILENCE_LIMIT", 4)
         return advance(crew)
 
-    from drqn.launch.ray_crew import RayCrew
-
-    advance = RayCrew.advance
-    monkeypatch.setattr(RayCrew, "advance", impatient)
+    monkeypatch.setattr(ray_crew.RayCrew, "advance", impatient)
     hanging = {"env": "toy_envs:Fragile-v0", "env_kwargs": {"steps": 300, "how": "hang"}}
-    with pytest.raises(drqn.DrqnError, match="Actor 0 has not answered"):
-        drqn.train(**hanging, envs_per_actor=1, num_actors=1)
+    with private_services(redis=False, ray=True) as ours, connected_to_ray(ours.ray_address):
+        with pytest.raises(drqn.DrqnError, match="Actor 0 has not answered"):
+            drqn.train(**hanging, envs_per_actor=1, num_actors=1)
+        assert ray_is_running()
+
+
+def test_the_manuals_python_example_runs():
+    manual = (Path(__file__).parents[1] / "docs" / "usage.md").read_text("utf-8")
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], names)
+    assert names["result"].updates > 0
+    assert names["terminated"] or names["truncated"]

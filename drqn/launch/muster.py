@@ -46,6 +46,6 @@ def muster(stack: ExitStack, request: Request, fit: Fit, checkpoint: Checkpoint)
         return stack.enter_context(closing(SerialCrew(job, save(checkpoint.tensors))))
     if services.ray_address:
         stack.enter_context(connected_to_ray(services.ray_address))
-    from .ray_crew import RayCrew  # only now: Ray reads its settings when it is imported
+    from .ray_crew import RayCrew  # --serial never imports Ray
 
     return stack.enter_context(closing(RayCrew(job, save(checkpoint.tensors))))
