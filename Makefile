@@ -12,8 +12,9 @@ setup: .venv/installed
 	touch $@
 
 train: setup
-	@echo "Five minutes of training. The default preset learns Pong in that time on a large GPU."
-	@echo "On CPUs alone expect a score near -21; there, use ARGS='pong-cpu --max-time 1h'."
+	@echo "Training for five minutes, after start-up. A score of -21 is random play."
+	@echo "With a large GPU and 16 CPUs, the default preset is sized to start winning in that time."
+	@echo "Without a GPU it will still lose: use ARGS='pong-cpu --max-time 1h' to see it learn."
 	$(BIN)/drqn train --max-time 5m $(ARGS)
 
 test: setup

@@ -1,16 +1,17 @@
 """Fits a run to this machine, or refuses it before anything starts."""
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import joblib
-import numpy as np
 import psutil
 import torch
 
 from ..common.errors import DrqnError
 from ..common.networks.precision import has_bf16
+from ..common.records import Spaces
 from ..common.settings import Settings
 from ..replay_server.index import CHUNK_OVERHEAD
 from ..replay_server.store import check_server
@@ -47,11 +48,10 @@ def fit(request: Request) -> Fit:
     settings = request.settings
     device = _device(settings)
     actors, threads = divide_cpus(device.type == "cuda", request.probe.spaces.is_image)
-    settings = replace(
-        settings, num_actors=settings.num_actors or (1 if settings.serial else actors)
-    )
+    if not settings.num_actors:
+        settings = replace(settings, num_actors=1 if settings.serial else actors)
     memory = usable_memory()
-    _check_working_memory(request, settings, memory)
+    _check_working_memory(request.probe.spaces, settings, memory)
     return Fit(settings, str(device), threads, _replay_bytes(request, settings, memory))
 
 
@@ -68,7 +68,8 @@ def divide_cpus(on_gpu: bool, images: bool) -> tuple[int, int]:
 
 
 def _device(settings: Settings) -> torch.device:
-    gpus = 0 if settings.device == "cpu" else torch.cuda.device_count()
+    usable = settings.device != "cpu" and torch.cuda.is_available()
+    gpus = torch.cuda.device_count() if usable else 0
     name = settings.device if settings.device != "auto" else "cuda" if gpus else "cpu"
     index = int(name.partition(":")[2] or 0)
     if name != "cpu" and index >= gpus:
@@ -83,8 +84,8 @@ def _gigabytes(size: float) -> str:
     return f"{size / 1e9:,.1f} GB"
 
 
-def _check_working_memory(request: Request, settings: Settings, memory: int) -> None:
-    frame = int(np.prod(request.probe.spaces.obs_shape)) * request.probe.spaces.obs_dtype.itemsize
+def _check_working_memory(spaces: Spaces, settings: Settings, memory: int) -> None:
+    frame = math.prod(spaces.obs_shape) * spaces.obs_dtype.itemsize
     rows = settings.batch_size * (settings.burn_in + settings.trace_length)
     needs = {
         "--num-actors": 0 if settings.serial else settings.num_actors * ACTOR_BYTES,

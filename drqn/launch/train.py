@@ -79,11 +79,10 @@ def run(request: Request, started: float) -> Result:
 
 
 def _first_checkpoint(request: Request) -> Checkpoint:
-    weights = initial_network(
-        request.probe.spaces, request.settings, request.probe.sample
-    ).state_dict()
+    spaces, sample = request.probe.spaces, request.probe.sample
+    weights = initial_network(spaces, request.settings, sample).state_dict()
     tensors = {f"online/{name}": host_copy(value) for name, value in weights.items()}
-    return Checkpoint(Header({}, request.probe.spaces, Progress()), tensors)
+    return Checkpoint(Header({}, spaces, Progress()), tensors)
 
 
 def _learn(request: Request, fitted: Fit, checkpoint: Checkpoint, started: float) -> Checkpoint:
