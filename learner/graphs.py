@@ -67,9 +67,3 @@ class GraphedUpdate:
                 recording.output = self._update(recording.inputs)
         recording.graph.replay()
         return recording.output
-
-
-def launcher(update: Callable[[Batch], Tensor], device: torch.device) -> Callable[[Batch], Result]:
-    if device.type == "cuda":
-        return GraphedUpdate(update, device)
-    return lambda batch: update(batch).tolist

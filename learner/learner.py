@@ -8,9 +8,8 @@ from ..common.errors import DrqnError
 from ..common.ports import PlanSource, WeightSink
 from ..common.records import STATISTICS, LearnerReport, Plan
 from ..common.settings import Settings
-from .batch import Batch
-from .graphs import Result, launcher
-from .prefetch import Prefetcher
+from .graphs import Result
+from .prefetch import Launch, Prefetcher
 from .update import Update
 
 DIVERGED = "The loss is no longer finite; start again with a lower --learning-rate."
@@ -28,8 +27,7 @@ class Learner:
     ) -> None:
         self._settings, self._update, self._updates = settings, update, updates
         self._batches, self._replay, self._weights = batches, replay, weights
-        self._launch = launcher(update, update.online.device)
-        self._next: tuple[Plan, Batch] | None = None
+        self._next: tuple[Plan, Launch] | None = None
         self._running: tuple[Plan, Result] | None = None
         self._statistics: list[list[float]] = []
         self._publish_at = 0  # env steps
@@ -43,12 +41,13 @@ class Learner:
 
     def step(self) -> None:
         assert self._next is not None
-        plan, batch = self._next
-        result = self._launch(batch)
+        plan, launch = self._next
+        result = launch()
         self._collect()  # of the update before, while a GPU works on this one
         self._running = plan, result
         self._updates += 1
         if self._updates % self._settings.target_interval == 0:
+            self._batches.settle()
             self._update.copy_to_target()
         if plan.env_steps >= self._publish_at:
             interval = self._settings.weight_interval * self._settings.num_envs

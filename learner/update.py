@@ -11,7 +11,7 @@ from ..common.settings import Settings
 from .batch import Batch
 from .checkpoint import part
 from .loss import QLoss
-from .unroll import prepare, unroll
+from .unroll import Prepared, prepare, unroll
 
 
 class Update:
@@ -38,9 +38,15 @@ class Update:
 
     def __call__(self, batch: Batch) -> Tensor:
         """Returns the STATISTICS and then each window's priority, as one vector."""
-        prepared = prepare(self.online, batch)
-        with torch.no_grad():
-            target_q = unroll(self._target, batch, prepared, self._target_state)
+        return self.learn(batch, *self.look_ahead(batch))
+
+    @torch.no_grad()
+    def look_ahead(self, batch: Batch) -> tuple[Prepared, Tensor]:
+        """The part that no gradient step affects, so it may run beside the update before."""
+        prepared = prepare(self._target, batch)
+        return prepared, unroll(self._target, batch, prepared, self._target_state)
+
+    def learn(self, batch: Batch, prepared: Prepared, target_q: Tensor) -> Tensor:
         loss = self._loss(unroll(self.online, batch, prepared, self._online_state), target_q, batch)
         self._optimizer.zero_grad()
         loss.value.backward()

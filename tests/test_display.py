@@ -8,8 +8,8 @@ from drqn.runs.display import Display
 from drqn.runs.monitor import Monitor
 
 
-def monitor(actor_busy, learner_busy, shares_cores=False):
-    watching = Monitor(Progress(), time.monotonic(), shares_cores)
+def monitor(actor_busy, learner_busy):
+    watching = Monitor(Progress(), time.monotonic())
     watching.absorb(
         [
             Shift(ActorReport(0, [(1.0, 5), (4.0, 5)], 0.5, 0), actor_busy, 1.0),
@@ -23,10 +23,6 @@ def monitor(actor_busy, learner_busy, shares_cores=False):
 def test_the_busiest_role_is_the_bottleneck():
     assert monitor(0.9, 0.7).row()["bottleneck"] == "actor"
     assert monitor(0.4, 0.7).row()["bottleneck"] == "learner"
-
-
-def test_actors_that_wait_for_the_learners_cores_are_not_blamed():
-    assert monitor(0.9, 0.7, shares_cores=True).row()["bottleneck"] == "learner"
 
 
 def test_off_a_terminal_progress_is_a_plain_line(capsys):

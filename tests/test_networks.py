@@ -10,7 +10,7 @@ from drqn.actors.agent import Agent
 from drqn.common.networks.nature import patches
 from drqn.common.networks.network import initial_network
 from drqn.common.networks.pretrained import read_weights
-from drqn.common.networks.wide_lstm import unroll_wide
+from drqn.common.networks.stepped_lstm import unroll_by_steps
 from drqn.common.records import NO_ACTION, Percepts, Spaces
 
 NO_SAMPLE = np.zeros((0, 1), np.uint8)
@@ -111,15 +111,15 @@ def test_no_action_is_not_action_zero_and_the_reward_is_an_input():
     assert len(np.unique(q.round(5), axis=0)) == 3
 
 
-def test_the_wide_lstm_has_the_outputs_and_gradients_of_torchs():
+def test_the_stepped_lstm_has_the_outputs_and_gradients_of_torchs():
     torch.manual_seed(0)
     rnn, inputs, state = torch.nn.LSTM(6, 6), torch.randn(5, 3, 6), torch.randn(3, 12)
     sources, direction = [inputs.requires_grad_(), *rnn.parameters()], torch.randn(5, 3, 6)
     outputs, after = rnn(inputs, tuple(half.contiguous() for half in state[None].chunk(2, -1)))
-    wide_outputs, wide_after = unroll_wide(rnn, inputs, state)
-    torch.testing.assert_close((wide_outputs, wide_after), (outputs, torch.cat(after, -1)[0]))
+    stepped_outputs, stepped_after = unroll_by_steps(rnn, inputs, state)
+    torch.testing.assert_close((stepped_outputs, stepped_after), (outputs, torch.cat(after, -1)[0]))
     torch.testing.assert_close(
-        torch.autograd.grad(wide_outputs, sources, direction),
+        torch.autograd.grad(stepped_outputs, sources, direction),
         torch.autograd.grad(outputs, sources, direction),
     )
 

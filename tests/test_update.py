@@ -7,7 +7,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from drqn.learner.batch import Rows
 from drqn.learner.checkpoint import part
-from drqn.learner.graphs import launcher
+from drqn.learner.graphs import GraphedUpdate
 from drqn.learner.update import Update
 
 IMAGES = {"env": "toy_envs:Noise-v0", "flicker": 0.5, "burn_in": 2}
@@ -112,7 +112,7 @@ def test_graphed_bf16_updates_follow_eager_fp32_ones_within_five_percent(make_ri
     rig.play()
     settings = replace(rig.settings, precision="auto")
     eager, device = new_update(rig), torch.device("cuda", 0)
-    graphed = launcher(new_update(rig, device=device, settings=settings), device)
+    graphed = GraphedUpdate(new_update(rig, device=device, settings=settings), device)
     for batch in 4 * [rig.batch(), rig.batch()]:
         loss, expected = graphed(batch)()[0], eager(batch)[0].item()
         assert loss == pytest.approx(expected, rel=0.05)

@@ -5,9 +5,9 @@ from torch import Tensor, nn
 
 from ..records import Spaces
 from ..settings import Settings
-from .wide_lstm import unroll_wide
+from .stepped_lstm import unroll_by_steps
 
-WIDE = 512  # units; below this, the built-in LSTM is the faster one
+WIDE = 512  # units; below this, the built-in LSTM is always the faster one
 
 
 class Core(nn.Module):
@@ -33,8 +33,10 @@ class Lstm(Core):
         _lengthen_memory(self.rnn)
 
     def forward(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        if inputs.is_cpu and inputs.requires_grad and self.rnn.hidden_size >= WIDE:
-            return unroll_wide(self.rnn, inputs, state)
+        # For a single step, the built-in LSTM spends most of its time rearranging its weights.
+        slow_when_wide = inputs.requires_grad or len(inputs) == 1
+        if inputs.is_cpu and self.rnn.hidden_size >= WIDE and slow_when_wide:
+            return unroll_by_steps(self.rnn, inputs, state)
         hidden, cell = (half.contiguous() for half in state.to(inputs.dtype)[None].chunk(2, -1))
         outputs, after = self.rnn(inputs, (hidden, cell))
         return outputs, torch.cat(after, -1)[0].float()

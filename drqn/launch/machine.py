@@ -29,12 +29,6 @@ class Fit:
     learner_threads: int
     replay_bytes: int
 
-    @property
-    def shares_cores(self) -> bool:
-        """Whether an update leaves the actors no CPU."""
-        on_cpu = self.device == "cpu" and not self.settings.serial
-        return on_cpu and self.learner_threads >= joblib.cpu_count()
-
 
 def usable_memory() -> int:
     limits = [psutil.virtual_memory().total]
@@ -60,11 +54,9 @@ def divide_cpus(on_gpu: bool, images: bool) -> tuple[int, int]:
     cpus = joblib.cpu_count()
     if on_gpu:
         return max(1, cpus - 2), 1
-    if not images:  # a second thread does little for so small a network
-        return max(1, cpus // 4), 1
-    # The learner takes the cores during an update, and the actors take them in between.
+    # The update and the prefetch each get this many threads. A small network needs only one.
     cores = min(cpus, psutil.cpu_count(logical=False) or cpus)
-    return max(min(cpus, 2), cpus // 2), min(cores, MOST_THREADS)
+    return max(1, cpus // 3), min(max(1, cores // 2), MOST_THREADS) if images else 1
 
 
 def _device(settings: Settings) -> torch.device:

@@ -26,8 +26,7 @@ WORKER_ENVIRONMENT = {
     # makes an update on the CPU a third slower.
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": "4000000000",
-    # By default an idle thread spins for milliseconds, which makes the learner ten times slower
-    # as soon as any other program wants a core.
+    # By default an idle thread spins for milliseconds, on a core that an actor could use.
     "GOMP_SPINCOUNT": "3000",
     "RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1",  # the learner sees the driver's GPUs
 }
@@ -38,8 +37,7 @@ class Host:
 
     def start(self, make: Callable[..., Role], *arguments: Any) -> None:
         if make is make_actor:
-            # The threads of a CPU learner wait on each other, so they must never wait for a core.
-            os.nice(19)
+            os.nice(5)  # where cores are short, the learner comes first
         self._role: Any = make(*arguments)
 
     def work(self, seconds: float) -> Shift:

@@ -110,7 +110,7 @@ def make_learner(job: Job, tensors: bytes) -> "Learner":
         job.settings,
         update,
         job.before.updates,
-        Prefetcher(replay, builder, job.background()),
+        Prefetcher(replay, builder, update, job.background()),
         replay,
         WeightPublisher(store, job.background()),
     )

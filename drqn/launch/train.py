@@ -95,7 +95,7 @@ def _learn(request: Request, fitted: Fit, checkpoint: Checkpoint, started: float
             crew = muster(stack, request, fitted, checkpoint)
             caught = signals.enter_context(deferred_signals())
             write_atomically(folder.config, config_text(settings, request.preset).encode())
-            monitor = Monitor(header.progress, started, fitted.shares_cores)
+            monitor = Monitor(header.progress, started)
             checkpoint = Driver(crew, settings, folder, header, monitor).run(lambda: bool(caught))
         except DrqnError as error:
             if error.__cause__:

@@ -26,9 +26,9 @@ def ratio(amount: float, per: float) -> float | None:
 
 
 class Monitor:
-    def __init__(self, before: Progress, started: float, shares_cores: bool) -> None:
+    def __init__(self, before: Progress, started: float) -> None:
         """`before` is what earlier calls did, and `started` the monotonic start of this one."""
-        self._before, self._started, self._shares_cores = before, started, shares_cores
+        self._before, self._started = before, started
         self.replay = ReplayReport(before.env_steps, 0, 0, 0, 0.0, 0, finished=False)
         self._updates, self._episodes = before.updates, before.episodes
         self._scores: deque[tuple[float, int]] = deque(maxlen=RECENT_EPISODES)
@@ -101,6 +101,4 @@ class Monitor:
             shifts = [shift for _, shift in self._shifts if isinstance(shift.report, kind)]
             busy = ratio(sum(s.busy_seconds for s in shifts), sum(s.seconds for s in shifts))
             shares[role] = round(busy or 0.0, 3)
-        if self._shares_cores:  # actors seem busy while they only wait for the learner's cores
-            shares["actor"] = min(shares["actor"], round(1 - shares["learner"], 3))
         return shares

@@ -1,4 +1,4 @@
-"""Training a wide LSTM on the CPU.
+"""An LSTM written out step by step, for the cases where that is faster on the CPU.
 
 oneDNN's backward pass adds to both weight gradients at every time step. Once these outgrow the
 cache, it is much faster to make each of them with one product over all steps.
@@ -25,7 +25,7 @@ class _SharedGradient(torch.autograd.Function):
         return gradient, gradient.flatten(0, 1).T @ torch.cat(context.hidden), None
 
 
-def unroll_wide(rnn: nn.LSTM, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+def unroll_by_steps(rnn: nn.LSTM, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
     """The same as `rnn`. (inputs [T, B, H], state [B, 2 H]) -> (outputs, state)."""
     from_input, from_hidden, bias, other_bias = (p.to(inputs.dtype) for p in rnn.parameters())
     hidden, cell = state.chunk(2, -1)
