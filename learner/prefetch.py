@@ -1,7 +1,7 @@
 """Gets the next update ready while the present one runs."""
 
 from collections.abc import Callable
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future
 from functools import partial
 
 from ..common.ports import PlanSource
@@ -28,25 +28,36 @@ class Prefetcher:
         self._replay, self._builder, self._executor = replay, builder, executor
         self._update, device = update, update.online.device
         self._graphed = GraphedUpdate(update, device) if device.type == "cuda" else None
-        self._loading = executor.submit(self._load)
+        self._begin_next()
 
     def take(self) -> tuple[Plan, Launch] | None:
-        """None if replay had no plan within its brief wait."""
-        loaded = self._loading.result(TIMEOUT)
-        self._loading = self._executor.submit(self._load)
-        return loaded
+        """None if replay had no plan within its brief wait.
+
+        The launch, not this, waits for the batch: that time is the learner's own work.
+        """
+        plan, launch = self._plan.result(TIMEOUT), self._launch
+        self._begin_next()
+        return None if plan is None else (plan, partial(self._start, launch))
 
     def settle(self) -> None:
         """Afterwards, the target network is not in use until the next `take`."""
         if self._graphed is None:
-            self._loading.result(TIMEOUT)
+            self._launch.result(TIMEOUT)
 
-    def _load(self) -> tuple[Plan, Launch] | None:
-        plan = self._replay.next_plan()
-        if plan is None:
+    def _begin_next(self) -> None:
+        self._plan = self._executor.submit(self._replay.next_plan)
+        self._launch = self._executor.submit(self._load, self._plan)
+
+    def _start(self, loading: Future[Launch | None]) -> Result:
+        launch = loading.result(TIMEOUT)
+        assert launch is not None
+        return launch()
+
+    def _load(self, planned: Future[Plan | None]) -> Launch | None:
+        if (plan := planned.result(TIMEOUT)) is None:
             return None
         batch = self._builder.build(plan, self._replay.fetch(chunk_ids(plan)))
         if self._graphed:
-            return plan, partial(self._graphed, batch)
+            return partial(self._graphed, batch)
         prepared, target_q = self._update.look_ahead(batch)
-        return plan, lambda: self._update.learn(batch, prepared, target_q).tolist
+        return lambda: self._update.learn(batch, prepared, target_q).tolist
