@@ -1,7 +1,10 @@
 """Bad input ends in one sentence, with nothing started and nothing written."""
 
+import os
 import shlex
 import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import psutil
@@ -99,6 +102,18 @@ def test_an_unreachable_redis_is_named_without_its_password(refusal):
         line = refusal(f"{CART} --redis-url redis://:hunter2@{place}")
     assert f"Could not use Redis at {place}" in line
     assert "hunter2" not in line
+
+
+def test_an_unreachable_hub_is_one_sentence_without_retries():
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        hub = {"HF_ENDPOINT": f"http://127.0.0.1:{deaf.getsockname()[1]}", "HF_HUB_CACHE": "empty"}
+        command = [sys.executable, "-m", "drqn", "train"]
+        ended = subprocess.run(
+            command, env=os.environ | hub, capture_output=True, text=True, timeout=120
+        )
+    (line,) = ended.stderr.splitlines()
+    assert "give --resnet-weights a local .safetensors file" in line
 
 
 def test_weights_that_are_pickled_or_of_another_model_are_refused(refusal):

@@ -27,14 +27,16 @@ def read_weights(source: str) -> dict[str, Tensor]:
 
 
 def _download(name: str) -> Path:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache  # slow to import
+    import huggingface_hub as hub  # slow, and not needed for a local file
 
     try:
-        cached = try_to_load_from_cache(name, FILE_NAME)  # asks no server
+        cached = hub.try_to_load_from_cache(name, FILE_NAME)  # asks no server
         if isinstance(cached, str):
             return Path(cached)
+        # The download would retry for half a minute if the hub were out of reach.
+        hub.get_hf_file_metadata(hub.hf_hub_url(name, FILE_NAME), timeout=10)
         notice(f"Downloading the weights {name} from Hugging Face.")
-        return Path(hf_hub_download(name, FILE_NAME))
+        return Path(hub.hf_hub_download(name, FILE_NAME))
     except Exception as error:  # the hub's client raises many unrelated kinds
         raise DrqnError(
             f"Could not get the weights {name} from Hugging Face ({describe(error)[:120]}); "
