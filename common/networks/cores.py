@@ -7,7 +7,7 @@ from ..records import Spaces
 from ..settings import Settings
 from .stepped_lstm import unroll_by_steps
 
-WIDE = 512  # units; below this, the built-in LSTM is always the faster one
+WIDE = 512  # units; at 256 the built-in LSTM is still the faster one
 
 
 class Core(nn.Module):

@@ -51,6 +51,7 @@ def private_services(redis: bool, ray: bool) -> Iterator[Services]:
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             pass_fds=[theirs.fileno()],
+            # Ray would lower every worker's priority, and we want only the actors' lowered.
             env=os.environ | QUIET_RAY | {"RAY_worker_niceness": "0"} | _search_paths(),
             start_new_session=True,  # out of reach of Ctrl-C, so that the driver can still save
         )
