@@ -1,6 +1,7 @@
 """The acting role: play a round, send it to replay, take any new weights."""
 
 import time
+from dataclasses import replace
 
 import numpy as np
 from safetensors.torch import load
@@ -10,7 +11,7 @@ from ..common.records import ActorReport, Array
 from ..common.settings import Settings
 from .agent import Agent
 from .environments.arena import Arena
-from .exploration import SCHEDULES, epsilon_greedy
+from .exploration import SCHEDULES, HeldNoise, Moment, sample_softmax
 from .recorder import Recorder
 
 LONGEST_ROUND = 2  # seconds, so that a slow environment is not taken for a hung one
@@ -31,15 +32,17 @@ class Actor:
         self._index, self._settings, self._rng = index, settings, rng
         self._arena, self._agent, self._recorder = arena, agent, recorder
         self._replay, self._weights = replay, weights
+        self._noise = HeldNoise(arena.count, settings.hold_steps, rng)
         self._version = -1
         self._scores: list[tuple[float, int]] = []
 
     def wait(self) -> bool:
+        room = self._replay.has_room()  # first, since new weights may come while it waits
         if arrived := self._weights.poll():
             self._version, parts = arrived
             for part in parts:
                 self._agent.load(load(part))
-        return self._version >= 0 and self._replay.has_room()
+        return room and self._version >= 0
 
     def step(self) -> None:
         epsilon, began, played = self._epsilon(), time.monotonic(), 0
@@ -52,19 +55,27 @@ class Actor:
 
     def report(self) -> ActorReport:
         scores, self._scores = self._scores, []
-        return ActorReport(self._index, scores, float(self._epsilon().mean()), self._version)
+        epsilon = None if self._settings.on_policy else float(self._epsilon().mean())
+        return ActorReport(self._index, scores, epsilon, self._version)
 
     def close(self) -> None:
         self._arena.close()
 
     def _epsilon(self) -> Array:
         schedule = SCHEDULES[self._settings.exploration]
-        return schedule(self._settings, self._index, self._replay.env_steps)
+        now = Moment(self._replay.env_steps, self._replay.episodes)
+        return schedule(self._settings, self._index, now)
 
     def _act(self, epsilon: Array) -> None:
-        percepts = self._arena.percepts
+        percepts = self._agent.perceive(self._arena.percepts)
         q, state_before = self._agent.q_values(percepts)
-        self._recorder.add(percepts, state_before)
-        if endings := self._arena.step(epsilon_greedy(q, epsilon, self._rng)):
-            self._recorder.end(endings, self._agent.state)
+        if self._settings.on_policy:
+            actions, log_prob = sample_softmax(q, self._rng)
+            self._recorder.add(percepts, state_before, log_prob)
+        else:
+            actions = self._noise.choose(q, epsilon, percepts.prev_action)
+            self._recorder.add(percepts, state_before)
+        if endings := self._arena.step(actions):
+            final = self._agent.perceive(endings.final)
+            self._recorder.end(replace(endings, final=final), self._agent.state)
             self._scores += zip(endings.returns.tolist(), endings.lengths.tolist(), strict=True)

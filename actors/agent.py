@@ -1,6 +1,7 @@
 """A network that acts in several environments at once and remembers each of them."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -13,24 +14,39 @@ from ..common.records import NO_ACTION, Array, Percepts, not_blank
 class Agent:
     def __init__(self, network: Network, count: int) -> None:
         network.cast_for_acting()
-        self._network = network
-        self._blank = self._embed(network.blank_frame())
+        self._network, self._settings = network, network.settings
+        self._stack: list[Tensor] = []  # prepared frames before the present one, oldest first
         self.state = np.zeros((count, network.core.state_size), np.float32)
+        self.load({})
 
+    @torch.inference_mode()
     def load(self, weights: Mapping[str, Tensor]) -> None:
-        self._network.assign(weights)
-        self._blank = self._embed(self._network.blank_frame())
+        network = self._network
+        network.assign(weights)
+        network.core.hold_weights()
+        self._blank = network.prepare(network.blank_frame())
+        self._blank_embedding = network.embed(self._settings.frame_stack * [self._blank])
+
+    def perceive(self, percepts: Percepts) -> Percepts:
+        """A row as replay holds it. With --store-features, a blank frame's features are zero."""
+        if not self._settings.store_features:
+            return percepts
+        obs = percepts.obs
+        features = np.zeros((len(obs), *self._network.stored_spaces.obs_shape), np.float32)
+        if (visible := not_blank(obs)).any():
+            with torch.inference_mode():
+                features[visible] = self._network.features(torch.from_numpy(obs[visible])).float()
+        return replace(percepts, obs=features)
 
     @torch.inference_mode()
     def q_values(self, percepts: Percepts) -> tuple[Array, Array]:
-        """Take in one row. Returns its Q-values [N, A] and the state from before it [N, S]."""
-        before = self.state
-        before[percepts.prev_action == NO_ACTION] = 0
-        embedding = self._blank.repeat(len(before), 1)
-        visible = np.flatnonzero(not_blank(percepts.obs))
-        if len(visible):
-            seen = self._embed(torch.from_numpy(percepts.obs[visible]))
-            embedding.index_copy_(0, torch.from_numpy(visible), seen)
+        """Take in one perceived row. Returns its Q-values [N, A] and the state before it [N, S]."""
+        before, starting = self.state, percepts.prev_action == NO_ACTION
+        before[starting] = 0
+        if self._settings.frame_stack == 1:
+            embedding = self._embed(percepts.obs)
+        else:
+            embedding = self._embed_stack(percepts.obs, torch.from_numpy(starting))
         q, after = self._network.unroll(
             embedding[None],
             torch.from_numpy(percepts.prev_action[None]),
@@ -38,8 +54,30 @@ class Agent:
             torch.from_numpy(before),
         )
         self.state = after.numpy()
-        return q[0].numpy(), before
+        return q.numpy()[0, :, : self._network.spaces.num_actions], before
 
-    @torch.inference_mode()
-    def _embed(self, frames: Tensor) -> Tensor:
-        return self._network.embed(self._network.prepare(frames))
+    def preferences(self, percepts: Percepts, rng: np.random.Generator) -> Array:
+        """Take in one row as the environment gave it. The largest of [N, A] is the policy's choice.
+
+        Gumbel noise on logits makes that a draw from their softmax.
+        """
+        q, _ = self.q_values(self.perceive(percepts))
+        return q + rng.gumbel(size=q.shape) if self._settings.on_policy else q
+
+    def _embed(self, obs: Array) -> Tensor:
+        network, visible = self._network, np.flatnonzero(not_blank(obs))
+        if len(visible) == len(obs):
+            return network.embed([network.prepare(torch.from_numpy(obs))])
+        embedding = self._blank_embedding.repeat(len(obs), 1)
+        if len(visible):
+            seen = network.embed([network.prepare(torch.from_numpy(obs[visible]))])
+            embedding.index_copy_(0, torch.from_numpy(visible), seen)
+        return embedding
+
+    def _embed_stack(self, obs: Array, starting: Tensor) -> Tensor:
+        present = self._network.prepare(torch.from_numpy(obs.copy()))
+        earlier = self._stack or [present.clone() for _ in range(self._settings.frame_stack - 1)]
+        for layer in earlier:
+            layer[starting] = self._blank
+        self._stack = [*earlier[1:], present]
+        return self._network.embed([*earlier, present])

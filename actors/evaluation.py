@@ -20,13 +20,16 @@ class Evaluation:
     flicker: float
     epsilon: float
     env_steps: int  # that the policy was trained for
+    score_kept: float | None = None  # the share of a positive score without flicker, if known
 
     def __str__(self) -> str:
         interval = self.return_interval
         spread = f" (95% interval {interval[0]:.2f} to {interval[1]:.2f})" if interval else ""
+        kept = "" if self.score_kept is None else f" ({self.score_kept:.0%} of the score kept)"
         return (
             f"score {self.return_mean:.2f}{spread} over {len(self.returns)} episodes, "
-            f"flicker {self.flicker:g}, epsilon {self.epsilon:g}, after {self.env_steps:,} steps"
+            f"flicker {self.flicker:g}{kept}, epsilon {self.epsilon:g}, "
+            f"after {self.env_steps:,} steps"
         )
 
 
@@ -38,8 +41,8 @@ def play_episodes(
     returns: list[float] = []
     lengths: list[int] = []
     while owed.any():
-        q, _ = agent.q_values(arena.percepts)
-        if endings := arena.step(epsilon_greedy(q, epsilon, rng)):
+        preferences = agent.preferences(arena.percepts, rng)
+        if endings := arena.step(epsilon_greedy(preferences, epsilon, rng)):
             counted = owed[endings.envs] > 0
             owed[endings.envs[counted]] -= 1
             returns += endings.returns[counted].tolist()

@@ -1,10 +1,11 @@
-"""ε-greedy action choice, and the schedules of ε."""
+"""How actors choose actions: ε-greedy with a schedule of ε, or by sampling a policy."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from ..common.records import Array
+from ..common.records import NO_ACTION, Array
 from ..common.settings import Settings
 
 
@@ -15,15 +16,59 @@ def epsilon_greedy(q: Array, epsilon: Array | float, rng: np.random.Generator) -
     return np.where(explores, rng.integers(actions, size=count), q.argmax(axis=1))
 
 
-def linear(settings: Settings, actor: int, env_steps: int) -> Array:
-    progress = min(1.0, env_steps / settings.epsilon_steps)
+class HeldNoise:
+    """ε-greedy in which a random action lasts from 1 to `longest` steps, or to the episode's end.
+
+    ε is still the share of steps that are random.
+    """
+
+    def __init__(self, count: int, longest: int, rng: np.random.Generator) -> None:
+        self._longest, self._rng = longest, rng
+        self._left = np.zeros(count, np.int64)
+
+    def choose(self, q: Array, epsilon: Array, prev_action: Array) -> Array:
+        if self._longest == 1:
+            return epsilon_greedy(q, epsilon, self._rng)
+        count, mean_length = len(q), (1 + self._longest) / 2
+        holds = (self._left > 0) & (prev_action != NO_ACTION)
+        begins = self._rng.random(count) < epsilon / (epsilon + (1 - epsilon) * mean_length)
+        drawn = begins * self._rng.integers(self._longest, size=count)
+        self._left = np.where(holds, self._left - 1, drawn)
+        return np.where(holds, prev_action, epsilon_greedy(q, begins, self._rng))
+
+
+def sample_softmax(logits: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """[N, A] -> actions [N] and their log-probabilities [N]."""
+    actions = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+    return actions, logits[np.arange(len(logits)), actions] - np.logaddexp.reduce(logits, axis=1)
+
+
+class Moment(NamedTuple):
+    """How far the whole run has come."""
+
+    env_steps: int
+    episodes: int  # finished
+
+
+def linear(settings: Settings, actor: int, now: Moment) -> Array:
+    progress = min(1.0, now.env_steps / settings.epsilon_steps)
     return np.full(settings.envs_per_actor, 1 + progress * (settings.epsilon_end - 1))
 
 
-def ladder(settings: Settings, actor: int, env_steps: int) -> Array:
+def ladder(settings: Settings, actor: int, now: Moment) -> Array:
     """Ape-X's ladder with a rung for each environment, so that even one actor spans all of it."""
     rungs = np.arange(actor, settings.num_envs, settings.num_actors)
     return np.asarray(0.4 ** (1 + 7 * rungs / max(1, settings.num_envs - 1)))
 
 
-SCHEDULES: dict[str, Callable[[Settings, int, int], Array]] = {"linear": linear, "ladder": ladder}
+def sqrt_geometric(settings: Settings, actor: int, now: Moment) -> Array:
+    episode = now.episodes + 1
+    epsilon = episode**-0.5 if episode < 100 else 0.1 * 0.9 ** (episode - 99)
+    return np.full(settings.envs_per_actor, epsilon)
+
+
+SCHEDULES: dict[str, Callable[[Settings, int, Moment], Array]] = {
+    "linear": linear,
+    "ladder": ladder,
+    "sqrt-geometric": sqrt_geometric,
+}

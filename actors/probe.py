@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..common.codec import ROW, ChunkEncoder
+from ..common.codec import ROW, ChunkEncoder, stored_spaces
 from ..common.errors import blaming
 from ..common.records import Array, Spaces, not_blank
 from ..common.seeds import Purpose, stream
@@ -35,9 +35,13 @@ def probe(task: Task, settings: Settings) -> Probe:
             if time.monotonic() > deadline:
                 break
     frames, encoder = np.concatenate(seen), ChunkEncoder()
-    state = np.zeros(2 * settings.hidden_size)  # as large as any core's
+    width = max(settings.hidden_size, settings.core_size or 0)
+    state = np.zeros(max(2, settings.core_window) * width)  # as large as any core's
+    stored, held = stored_spaces(arena.spaces, settings), frames
+    if stored != arena.spaces:  # features hardly compress, and nor does noise
+        held = rng.random((len(frames), *stored.obs_shape), np.float32)
     parts = np.array_split(
-        frames, min(len(frames), len(frames) // settings.chunk_length + episodes + 1)
+        held, min(len(frames), len(frames) // settings.chunk_length + episodes + 1)
     )
     size = sum(len(encoder.encode(np.zeros(len(p), ROW), p[not_blank(p)], state)) for p in parts)
     return Probe(

@@ -25,8 +25,9 @@ class Recorder:
         self._positions = [0] * count
         self._chunks: list[Chunk] = []
 
-    def add(self, percepts: Percepts, state_before: Array) -> None:
-        """A row from every environment."""
+    def add(self, percepts: Percepts, state_before: Array, log_prob: Array | float = 0.0) -> None:
+        """A row from every environment, with the log-probability of the action chosen there."""
+        self._rows["log_prob"][self._envs, self._filled] = log_prob
         self._append(self._envs, percepts, state_before)
         for env in np.flatnonzero(self._filled == self._length).tolist():
             self._seal(env, Ending.RUNNING)

@@ -9,8 +9,18 @@ from msgspec import DecodeError, Struct, msgpack
 
 from .errors import DrqnError
 from .records import Array, Spaces
+from .settings import Settings
 
-ROW = np.dtype([("visible", "?"), ("prev_action", "<i4"), ("prev_reward", "<f4")])
+ROW = np.dtype(
+    [
+        ("visible", "?"),
+        ("prev_action", "<i4"),
+        ("prev_reward", "<f4"),
+        # No network sees these two. They are of the action taken at this row.
+        ("log_prob", "<f4"),  # under a policy that samples
+        ("bonus", "<f4"),  # from reward shaping
+    ]
+)
 STATE = np.dtype("<f2")
 STATE_LIMIT = float(np.finfo(STATE).max)
 
@@ -40,6 +50,23 @@ class ChunkEncoder:
         frames = self._compressor.compress(visible_frames.tobytes())
         stored = state.clip(-STATE_LIMIT, STATE_LIMIT).astype(STATE)
         return msgpack.encode(_Payload(rows.tobytes(), stored.tobytes(), frames))
+
+
+def rows_of(payload: bytes) -> Array:
+    return np.frombuffer(msgpack.decode(payload, type=_Payload).rows, ROW)
+
+
+def with_rows(payload: bytes, rows: Array) -> bytes:
+    """The same frames and state under other rows."""
+    chunk = msgpack.decode(payload, type=_Payload)
+    return msgpack.encode(_Payload(rows.tobytes(), chunk.state, chunk.frames))
+
+
+def stored_spaces(spaces: Spaces, settings: Settings) -> Spaces:
+    """What replay holds of an observation: itself, or the pooled output of a ResNet stage."""
+    if settings.store_features:
+        return Spaces((32 << settings.resnet_layers,), spaces.num_actions)
+    return spaces
 
 
 class ChunkDecoder:

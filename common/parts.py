@@ -11,6 +11,7 @@ ENCODERS = {
 CORES = {
     "lstm": "cores:Lstm",
     "gru": "cores:Gru",
+    "qmdp": "qmdp:Qmdp",
     "none": "cores:Memoryless",
 }
 

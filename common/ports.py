@@ -35,6 +35,10 @@ class ChunkSink(Protocol):
     def env_steps(self) -> int:
         """Steps of the whole run, as last heard."""
 
+    @property
+    def episodes(self) -> int:
+        """Finished episodes of the whole run, as last heard."""
+
     def has_room(self) -> bool:
         """Wait briefly until the replay ratio allows another round."""
 

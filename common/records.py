@@ -77,7 +77,7 @@ class Chunk:
 
 
 class WindowRef(Struct, frozen=True, array_like=True, gc=False):
-    """Where a window's rows are. The first row is `offset` rows into the first chunk."""
+    """Where a window's rows are. The first row is `offset` rows into the chunks."""
 
     chunk_ids: list[bytes]
     offset: int
@@ -86,6 +86,7 @@ class WindowRef(Struct, frozen=True, array_like=True, gc=False):
     ending: Ending  # after the last of those steps
     continues: bool = False  # follows the window in the same place of the previous plan
     weight: float = 1.0
+    context: int = 0  # rows before the first that the chunks hold for its stack of frames
 
 
 class Plan(Struct, frozen=True, array_like=True):
@@ -94,6 +95,7 @@ class Plan(Struct, frozen=True, array_like=True):
     serial: int
     env_steps: int  # of the run, when the plan was made
     windows: list[WindowRef]
+    episodes: int = 0  # that the run had finished by then
 
     @property
     def loss_steps(self) -> int:
@@ -116,7 +118,7 @@ class Progress(Struct, frozen=True):
 class ActorReport:
     index: int
     scores: list[tuple[float, int]]  # raw return and length of episodes since the last report
-    epsilon: float  # mean over environments
+    epsilon: float | None  # mean over environments; None for a policy that samples
     weights_version: int
 
 
@@ -135,3 +137,4 @@ class ReplayReport:
 class LearnerReport:
     updates: int
     statistics: list[list[float]]  # the STATISTICS of each update since the last report
+    learning_rate: float

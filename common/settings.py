@@ -1,66 +1,51 @@
 """Every setting of a run, each with its default, its unit and its check."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from . import values
 from .errors import DrqnError, suggestion
 from .parts import CORES, ENCODERS
+from .rules import Condition, Rule, flag, setting, when
 from .values import choice, count, number
 
 ROUND_STEPS = 256  # about how many steps an actor plays between two writes to replay
 
-
-@dataclass(frozen=True, slots=True)
-class Condition:
-    """When a setting has any effect."""
-
-    wording: str
-    holds: Callable[["Settings"], bool]
-
-
-@dataclass(frozen=True, slots=True)
-class Rule:
-    parse: values.Parser
-    help: str
-    needs: Condition | None
-    adjustable: bool  # may differ when a run resumes
-
-
-def setting(
-    default: Any,
-    parse: values.Parser,
-    help: str,
-    needs: Condition | None = None,
-    adjustable: bool = False,
-) -> Any:
-    metadata = {"rule": Rule(parse, help, needs, adjustable)}
-    if isinstance(default, dict):
-        return field(default_factory=default.copy, metadata=metadata)
-    return field(default=default, metadata=metadata)
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
-def when(name: str, value: str) -> Condition:
-    return Condition(f"with {flag(name)} {value}", lambda s: getattr(s, name) == value)
-
-
 ATARI = Condition("to Atari games", lambda s: s.sticky is not None)
 NOT_ATARI = Condition("to environments other than Atari games", lambda s: s.sticky is None)
 RESNET = when("encoder", "resnet18")
+POOLED_FEATURES = Condition(
+    "with --encoder resnet18 and --resnet-pool, and without --fine-tune",
+    lambda s: RESNET.holds(s) and s.resnet_pool and not s.fine_tune,
+)
+RNN = when("core", "lstm", "gru")
+QMDP = when("core", "qmdp")
+HAS_HEAD = when("core", "lstm", "gru", "none")
+PLAIN_RNN = Condition(
+    "with --head plain and --core lstm or gru", lambda s: RNN.holds(s) and s.head == "plain"
+)
+Q_LEARNING = when("algorithm", "q-learning")
+ON_POLICY = when("algorithm", "policy-gradient", "ppo")
+Q_HEAD = Condition(
+    "with --algorithm q-learning and a --core other than qmdp",
+    lambda s: Q_LEARNING.holds(s) and HAS_HEAD.holds(s),
+)
 PRIORITIZED = when("sampling", "prioritized")
 RANDOM_WINDOWS = Condition(
-    "with --window-start stored or zero",
-    lambda s: s.window_start != "carried" or s.sampling == "uniform",
+    "to Q-learning with --window-start stored or zero",
+    lambda s: s.sampling == "uniform" or (not s.on_policy and s.window_start != "carried"),
 )
 STATE_TO_WARM = Condition(
-    "with a recurrent --core and --window-start stored or zero",
-    lambda s: s.burn_in == 0 or (s.core != "none" and s.window_start != "carried"),
+    "to Q-learning with a recurrent --core and --window-start stored or zero",
+    lambda s: (
+        s.burn_in == 0 or (not s.on_policy and s.core != "none" and s.window_start != "carried")
+    ),
 )
+BURNS_IN = Condition("with a --burn-in", lambda s: s.burn_in > 0 and s.uses("burn_in"))
+
+# What a setting without effect becomes, where that is not its default.
+SWITCHED_OFF = {"burn_in": 0, "sticky": None, "dueling": False, "learning_starts": 0}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -80,6 +65,14 @@ class Settings:
     sticky: float | None = setting(
         0.25, number(0, 1), "probability that an Atari frame repeats the last action", ATARI
     )
+    atari_view: str = setting(
+        "grey", choice(["grey", "rgb", "ram"]),
+        "grey: 84×84 pixels; rgb: the whole 210×160 screen; ram: the console's 128 bytes", ATARI,
+    )  # fmt: skip
+    masked_bytes: int = setting(
+        0, count(0, 128), "random bytes of RAM that are zeroed at each step",
+        when("atari_view", "ram"),
+    )  # fmt: skip
     time_limits: str = setting(
         "bootstrap", choice(["bootstrap", "terminate"]),
         "bootstrap from the final observation, or terminate: count a time limit as a true end",
@@ -93,9 +86,40 @@ class Settings:
     resnet_layers: int = setting(2, count(1, 4), "residual stages kept, of 4", RESNET)
     resnet_pool: bool = setting(False, values.switch, "average the spatial map away", RESNET)
     fine_tune: bool = setting(False, values.switch, "train the ResNet's weights too", RESNET)
+    store_features: bool = setting(
+        False, values.switch, "actors run the ResNet, and replay holds its features, not frames",
+        POOLED_FEATURES,
+    )  # fmt: skip
+    frame_stack: int = setting(1, count(1, 64), "latest observations that the encoder sees")
     core: str = setting("lstm", choice(CORES), "the memory: " + ", ".join(CORES))
     hidden_size: int = setting(512, count(1, 8192), "units in the embedding, core and head")
-    dueling: bool = setting(True, values.switch, "split Q into a value and advantages")
+    core_size: int | None = setting(
+        None, count(1, 8192), "units in the core (default: the hidden size)", PLAIN_RNN
+    )
+    core_window: int = setting(
+        0, count(0, 256), "latest steps over which the core runs afresh; 0 is the episode", RNN
+    )
+    core_inputs: str = setting(
+        "action-reward", choice(["action-reward", "action", "none"]),
+        "what the core is told of the step before: action-reward, action or none",
+        when("core", "lstm", "gru", "qmdp"),
+    )  # fmt: skip
+    head: str = setting(
+        "residual", choice(["residual", "plain"]),
+        "residual: a hidden layer on the core plus the embedding; plain: linear on the core",
+        HAS_HEAD,
+    )  # fmt: skip
+    dueling: bool = setting(True, values.switch, "split Q into a value and advantages", Q_HEAD)
+    latent_states: int = setting(32, count(1, 512), "states of the QMDP model", QMDP)
+    latent_observations: int = setting(17, count(1, 512), "observations of the QMDP model", QMDP)
+    learn_model: bool = setting(
+        True, values.switch, "train the QMDP model, first belief and first values", QMDP
+    )
+    planner: str = setting(
+        "qmdp", choice(["qmdp", "fib"]), "qmdp, or fib: the fast informed bound", QMDP
+    )
+    planner_steps: int = setting(3, count(1, 1000), "rounds of value iteration", QMDP)
+    planner_discount: float = setting(1.0, number(0, 1), "discount for each of those", QMDP)
 
     # Acting
     num_actors: int = setting(
@@ -105,8 +129,9 @@ class Settings:
         16, count(1, 4096), "environments in an actor's forward pass", adjustable=True
     )
     exploration: str = setting(
-        "linear", choice(["linear", "ladder"]),
-        "linear: epsilon falls from 1; ladder: a fixed epsilon for each environment",
+        "linear", choice(["linear", "ladder", "sqrt-geometric"]),
+        "linear: epsilon falls from 1; ladder: a fixed epsilon for each environment; "
+        "sqrt-geometric: it falls with each episode", Q_LEARNING,
     )  # fmt: skip
     epsilon_end: float = setting(
         0.01, number(0, 1), "final probability of a random action", when("exploration", "linear")
@@ -114,8 +139,11 @@ class Settings:
     epsilon_steps: int = setting(
         300_000, count(1, 10**13), "steps until epsilon is final", when("exploration", "linear")
     )
+    hold_steps: int = setting(
+        1, count(1, 10**4), "most steps for which a random action is held", Q_LEARNING
+    )
     weight_interval: int = setting(
-        100, count(1, 10**6), "steps of each environment between deliveries of weights"
+        100, count(1, 10**6), "steps of each environment between deliveries of weights", Q_LEARNING
     )
 
     # Replay
@@ -127,11 +155,12 @@ class Settings:
         adjustable=True,
     )  # fmt: skip
     replay_ratio: float = setting(
-        12.0, number(0, 10_000), "steps in the loss for each new step; 0 runs free"
+        12.0, number(0, 10_000), "steps in the loss for each new step; 0 runs free", Q_LEARNING
     )
     learning_starts: int = setting(
-        30_000, count(0, 10**13), "steps played before the first update", adjustable=True
-    )
+        30_000, count(0, 10**13), "steps played before the first update", Q_LEARNING,
+        adjustable=True,
+    )  # fmt: skip
     sampling: str = setting(
         "uniform", choice(["uniform", "prioritized"]), "uniform or prioritized", RANDOM_WINDOWS
     )
@@ -144,14 +173,35 @@ class Settings:
     window_start: str = setting(
         "stored", choice(["stored", "zero", "carried"]),
         "a window's first state: stored by the actor, zero, or carried along the episode",
+        Q_LEARNING,
     )  # fmt: skip
     batch_size: int = setting(32, count(1, 8192), "windows in an update")
     trace_length: int = setting(32, count(1, 4096), "steps of a window that are in the loss")
     burn_in: int = setting(
         8, count(0, 4096), "steps before those, which only warm the state", STATE_TO_WARM
     )
+    burn_in_gradient: bool = setting(
+        False, values.switch, "let gradients flow back through the burn-in", BURNS_IN
+    )
 
     # Learning
+    algorithm: str = setting(
+        "q-learning", choice(["q-learning", "policy-gradient", "ppo"]),
+        "q-learning from replay, or on fresh episodes: policy-gradient or ppo",
+    )  # fmt: skip
+    double_q: bool = setting(
+        True, values.switch, "let the online network choose the action to bootstrap", Q_LEARNING
+    )
+    target_interval: int = setting(
+        100, count(1, 10**9), "updates between copies to the target network", Q_LEARNING
+    )
+    entropy_bonus: float = setting(
+        0.01, number(0, 10), "weight of the policy's entropy, in nats, in the loss", ON_POLICY
+    )
+    ppo_clip: float = setting(
+        0.2, number(0, 10), "how far from 1 a probability ratio may pay", when("algorithm", "ppo")
+    )
+    ppo_epochs: int = setting(4, count(1, 100), "updates on each batch", when("algorithm", "ppo"))
     gamma: float = setting(0.99, number(0, 1), "discount for each step")
     returns: str = setting("lambda", choice(["lambda", "n-step"]), "lambda (Peng's) or n-step")
     td_lambda: float = setting(
@@ -161,15 +211,32 @@ class Settings:
         5, count(1, 4096), "steps of reward before the bootstrap", when("returns", "n-step")
     )
     rewards: str = setting(
-        "clipped", choice(["clipped", "rescaled"]),
-        "clipped to [-1, 1], or rescaled: raw rewards with value rescaling",
+        "clipped", choice(["clipped", "rescaled", "raw"]),
+        "clipped to [-1, 1]; raw; or rescaled: raw rewards with value rescaling",
     )  # fmt: skip
-    learning_rate: float = setting(5e-4, number(0, 10), "Adam's step size")
-    adam_epsilon: float = setting(1e-5, number(1e-12, 1), "Adam's epsilon")
-    max_grad_norm: float = setting(10.0, number(1e-6, 1e9), "gradients are clipped to this norm")
-    target_interval: int = setting(
-        100, count(1, 10**9), "updates between copies to the target network"
+    shaping: str = setting(
+        "none", values.shaping, "a bonus for learning alone: none, assault or module:function"
     )
+
+    # The optimiser
+    optimizer: str = setting("adam", choice(["adam", "adadelta"]), "adam or adadelta")
+    learning_rate: float = setting(5e-4, number(0, 10), "the optimiser's first step size")
+    adam_epsilon: float = setting(
+        1e-5, number(1e-12, 1), "Adam's epsilon", when("optimizer", "adam")
+    )
+    max_grad_norm: float = setting(10.0, number(1e-6, 1e9), "gradients are clipped to this norm")
+    lr_schedule: str = setting(
+        "constant", choice(["constant", "step", "cosine"]),
+        "of the learning rate: constant, step, or cosine annealing with warm restarts",
+    )  # fmt: skip
+    lr_period: int = setting(
+        25, count(1, 10**9), "episodes between steps or restarts",
+        when("lr_schedule", "step", "cosine"),
+    )  # fmt: skip
+    lr_factor: float = setting(
+        0.8, number(0, 1), "share of the learning rate that a period leaves",
+        when("lr_schedule", "step", "cosine"),
+    )  # fmt: skip
 
     # The run
     seed: int = setting(0, count(0, 2**63 - 1), "seed of the network, actors and sampling")
@@ -217,6 +284,15 @@ class Settings:
         return self.num_actors * self.envs_per_actor
 
     @property
+    def on_policy(self) -> bool:
+        return self.algorithm != "q-learning"
+
+    @property
+    def epochs(self) -> int:
+        """Updates on each batch."""
+        return self.ppo_epochs if self.algorithm == "ppo" else 1
+
+    @property
     def round_length(self) -> int:
         """Steps of each environment in an actor's round."""
         return max(1, ROUND_STEPS // self.envs_per_actor)
@@ -227,7 +303,10 @@ class Settings:
 
         A stored-state window can begin only where a chunk does. Half a trace makes such windows
         overlap, so that a cue and its reward share one wherever they fall in the episode.
+        Fresh windows lie end to end instead, so their chunks divide the trace.
         """
+        if self.on_policy:
+            return next(rows for rows in range(16, 0, -1) if self.trace_length % rows == 0)
         if self.window_start != "stored":
             return 32
         return min(self.trace_length, max(8, self.trace_length // 2))
@@ -235,6 +314,15 @@ class Settings:
     def uses(self, name: str) -> bool:
         needs = RULES[name].needs
         return needs is None or needs.holds(self)
+
+    def idle(self) -> list[str]:
+        return [name for name in RULES if not self.uses(name)]
+
+    def in_effect(self) -> "Settings":
+        """With every idle setting put back, so that code may read any of them."""
+        default = Settings()
+        resting: dict[str, Any] = {name: getattr(default, name) for name in RULES} | SWITCHED_OFF
+        return replace(self, **{name: resting[name] for name in self.idle()})
 
 
 RULES: dict[str, Rule] = {entry.name: entry.metadata["rule"] for entry in fields(Settings)}

@@ -92,6 +92,15 @@ def device(value: object) -> str:
     return word
 
 
+def shaping(value: object) -> str:
+    word = str(value).strip()
+    if word.lower() in ("none", "assault"):
+        return word.lower()
+    if not re.fullmatch(r"\w+(\.\w+)*:\w+", word):
+        raise ValueError("none, assault or module:function")
+    return word
+
+
 def text(value: object) -> str:
     if not isinstance(value, str | os.PathLike) or not os.fspath(value).strip():
         raise ValueError("text that is not empty")

@@ -15,7 +15,7 @@ class Rows(NamedTuple):
     """Row t holds all that the agent knew before it acted at t."""
 
     frames: Tensor  # [N, ...]: the blank frame, then the visible ones
-    frame_index: Tensor  # [T, B], into frames
+    frame_index: Tensor  # [--frame-stack − 1 + T, B], into frames
     prev_action: Tensor  # [T, B]
     prev_reward: Tensor  # [T, B]
 
@@ -29,6 +29,8 @@ class Batch(NamedTuple):
     valid: Tensor  # [T, B]; False past the episode's end
     terminated: Tensor  # [T, B]; False at a time limit, so that we still bootstrap
     weight: Tensor  # [B]
+    log_prob: Tensor  # [T, B]: of each action, under the policy that sampled it
+    bonus: Tensor  # [T, B]: from reward shaping
 
     def tensors(self) -> list[Tensor]:
         return [*self.burn_in, *self.trace, *self[2:]]
@@ -53,34 +55,41 @@ class BatchBuilder:
     def build(self, plan: Plan, payloads: list[bytes]) -> Batch:
         """`payloads` are those of `chunk_ids(plan)`."""
         settings, decoded = self._settings, self._decoder.decode(payloads)
-        chunks, offset, burn_in, steps, ending, continues = np.array(
+        chunks, offset, burn_in, steps, ending, continues, context = np.array(
             [
-                (len(w.chunk_ids), w.offset, w.burn_in, w.steps, w.ending, w.continues)
+                (len(w.chunk_ids), w.offset, w.burn_in, w.steps, w.ending, w.continues, w.context)
                 for w in plan.windows
             ]
         ).T
         first_chunk = chunks.cumsum() - chunks
         start = decoded.first_row[first_chunk] + offset
-        state = decoded.states[first_chunk].astype(np.float32)
+        state = decoded.states[first_chunk + offset // settings.chunk_length].astype(np.float32)
         # Where all windows are short, so is the batch: the next power of two that holds them.
         length = min(settings.trace_length, 1 << int(steps.max() - 1).bit_length())
         t = np.arange(length)[:, None]
         limits_end = settings.time_limits == "terminate"
         terminated = ending != Ending.RUNNING if limits_end else ending == Ending.TERMINATED
+        acted = decoded.rows[np.where(t < steps, start + burn_in + t, 0)]
         return Batch(
-            burn_in=self._rows(decoded, start, burn_in, burn_in.max()),
-            trace=self._rows(decoded, start + burn_in, steps + 1, length + 1),
+            burn_in=self._rows(decoded, start, context, burn_in, burn_in.max()),
+            trace=self._rows(decoded, start + burn_in, context + burn_in, steps + 1, length + 1),
             state=self._tensor(np.zeros_like(state) if settings.window_start == "zero" else state),
             burns_in=self._tensor(burn_in > 0),
             continues=self._tensor(continues > 0),
             valid=self._tensor(t < steps),
             terminated=self._tensor((t == steps - 1) & terminated),
             weight=self._tensor(np.array([w.weight for w in plan.windows], np.float32)),
+            log_prob=self._tensor(acted["log_prob"].copy()),
+            bonus=self._tensor(acted["bonus"].copy()),
         )
 
-    def _rows(self, decoded: Decoded, start: Array, count: Array, length: int) -> Rows:
-        t = np.arange(length)[:, None]
-        real = t < count
+    def _rows(
+        self, decoded: Decoded, start: Array, context: Array, count: Array, length: int
+    ) -> Rows:
+        """A stack reaches back into the `context` rows before `start`, and is blank beyond."""
+        reach = self._settings.frame_stack - 1
+        t = np.arange(-reach, length)[:, None]
+        real = (-context <= t) & (t < count) & (count > 0)
         at = np.where(real, start + t, 0)
         source = np.where(real, decoded.frame_index[at], 0)
         visible = source > 0
@@ -93,6 +102,7 @@ class BatchBuilder:
             pin_memory=self._for_gpu,
         )
         decoded.frames.take(wanted, axis=0, out=frames.numpy(), mode="clip")  # "raise" would buffer
+        real, at = real[reach:], at[reach:]
         prev_action = np.where(real, decoded.rows["prev_action"][at], NO_ACTION)
         return Rows(
             frames=frames,

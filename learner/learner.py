@@ -6,9 +6,10 @@ from safetensors.torch import save
 
 from ..common.errors import DrqnError
 from ..common.ports import PlanSource, WeightSink
-from ..common.records import STATISTICS, LearnerReport, Plan
+from ..common.records import STATISTICS, LearnerReport, Plan, Progress
 from ..common.settings import Settings
 from .graphs import Result
+from .optimizers import LearningRate
 from .prefetch import Launch, Prefetcher
 from .update import Update
 
@@ -20,12 +21,14 @@ class Learner:
         self,
         settings: Settings,
         update: Update,
-        updates: int,
+        before: Progress,
         batches: Prefetcher,
         replay: PlanSource,
         weights: WeightSink,
     ) -> None:
-        self._settings, self._update, self._updates = settings, update, updates
+        self._settings, self._update, self._updates = settings, update, before.updates
+        self._schedule = LearningRate(settings)
+        self._follow_schedule(before.episodes)
         self._batches, self._replay, self._weights = batches, replay, weights
         self._next: tuple[Plan, Launch] | None = None
         self._running: tuple[Plan, Result] | None = None
@@ -42,10 +45,14 @@ class Learner:
     def step(self) -> None:
         assert self._next is not None
         plan, launch = self._next
+        self._follow_schedule(plan.episodes)
         result = launch()
         self._collect()  # of the update before, while a GPU works on this one
         self._running = plan, result
         self._updates += 1
+        if self._settings.on_policy:
+            self._hand_back()
+            return
         if self._updates % self._settings.target_interval == 0:
             self._batches.settle()
             self._update.copy_to_target()
@@ -56,7 +63,7 @@ class Learner:
 
     def report(self) -> LearnerReport:
         statistics, self._statistics = self._statistics, []
-        return LearnerReport(self._updates, statistics)
+        return LearnerReport(self._updates, statistics, self._schedule.value)
 
     def snapshot(self) -> tuple[int, bytes]:
         """The number of updates, and the tensors of a checkpoint."""
@@ -64,6 +71,15 @@ class Learner:
         if not all(tensor.isfinite().all() for tensor in tensors.values()):
             raise DrqnError(DIVERGED)
         return self._updates, save(tensors)
+
+    def _follow_schedule(self, episodes: int) -> None:
+        self._schedule.advance_to(episodes)
+        self._update.learning_rate.fill_(self._schedule.value)
+
+    def _hand_back(self) -> None:
+        """Actors play again once replay hears of the update, so their weights must be there."""
+        self._publish()
+        self._collect()
 
     def _collect(self) -> None:
         if self._running is None:

@@ -1,4 +1,4 @@
-"""The double-Q loss of a batch of windows."""
+"""The Q-learning loss of a batch of windows, and the targets that it shares with a baseline."""
 
 from dataclasses import dataclass
 
@@ -21,13 +21,37 @@ from .returns import (
 @dataclass(frozen=True, slots=True)
 class Loss:
     value: Tensor
+    td_loss: Tensor  # the part of it that fits values to their targets
     mean_q: Tensor
     priorities: Tensor  # [B]
 
 
-class QLoss:
+def of_taken_actions(values: Tensor, batch: Batch) -> Tensor:
+    """[T + 1, B, A] -> [T, B]."""
+    actions = torch.where(batch.valid, batch.trace.prev_action[1:], 0)
+    return values[:-1].gather(-1, actions[..., None]).squeeze(-1)
+
+
+def mean_of_steps(values: Tensor, batch: Batch) -> Tensor:
+    return torch.where(batch.valid, values, 0).sum() / batch.valid.sum()
+
+
+def regression(predicted: Tensor, targets: Tensor, batch: Batch) -> Loss:
+    """Huber's loss over the real steps. Both are [T, B]."""
+    errors = torch.where(batch.valid, targets - predicted, 0)
+    losses = huber_loss(errors, torch.zeros_like(errors), reduction="none")
+    value = mean_of_steps(losses * batch.weight, batch)
+    return Loss(
+        value=value,
+        td_loss=value.detach(),
+        mean_q=mean_of_steps(predicted.detach(), batch),
+        priorities=window_priorities(errors.detach(), batch.valid),
+    )
+
+
+class Targets:
     def __init__(self, settings: Settings, device: torch.device) -> None:
-        self._gamma, self._clipped = settings.gamma, settings.rewards == "clipped"
+        self._gamma, self._rewards = settings.gamma, settings.rewards
         length = settings.trace_length
         if settings.returns == "lambda":
             weights = trace_weights(length, settings.gamma * settings.td_lambda, length)
@@ -35,28 +59,33 @@ class QLoss:
             weights = trace_weights(length, settings.gamma, settings.n_step)
         self._weights = weights.to(device)
 
-    def __call__(self, online: Tensor, target: Tensor, batch: Batch) -> Loss:
-        """`online` and `target` are the networks' Q-values, [T + 1, B, A]."""
-        actions = torch.where(batch.valid, batch.trace.prev_action[1:], 0)
-        taken = online[:-1].gather(-1, actions[..., None]).squeeze(-1)
-        errors = torch.where(batch.valid, self.targets(online, target, batch) - taken, 0)
-        losses = huber_loss(errors, torch.zeros_like(errors), reduction="none")
-        steps = batch.valid.sum()
-        return Loss(
-            value=(losses * batch.weight).sum() / steps,
-            mean_q=torch.where(batch.valid, taken.detach(), 0).sum() / steps,
-            priorities=window_priorities(errors.detach(), batch.valid),
-        )
-
     @torch.no_grad()
+    def __call__(self, values: Tensor, batch: Batch) -> Tensor:
+        """From the values of the rows, in the network's own scale. [T + 1, B] -> [T, B]."""
+        rewards, rescaled = batch.trace.prev_reward[1:], self._rewards == "rescaled"
+        if self._rewards == "clipped":
+            rewards = rewards.clamp(-1, 1)
+        discounts, length = ~batch.terminated * self._gamma, len(rewards)
+        returns = multistep_returns(
+            rewards + batch.bonus,
+            discounts,
+            unscale(values) if rescaled else values,
+            batch.valid,
+            self._weights[:length, :length],
+        )
+        return (rescale(returns) if rescaled else returns).float()
+
+
+class QLoss:
+    def __init__(self, settings: Settings, device: torch.device) -> None:
+        self._targets, self._double = Targets(settings, device), settings.double_q
+
+    def __call__(self, online: Tensor, target: Tensor | None, batch: Batch) -> Loss:
+        """`online` and `target` are the networks' Q-values, [T + 1, B, A]."""
+        assert target is not None
+        targets = self.targets(online, target, batch)
+        return regression(of_taken_actions(online, batch), targets, batch)
+
     def targets(self, online: Tensor, target: Tensor, batch: Batch) -> Tensor:
         """[T, B]."""
-        rewards, values = batch.trace.prev_reward[1:], double_q_values(online, target)
-        if self._clipped:
-            rewards = rewards.clamp(-1, 1)
-        else:
-            values = unscale(values)
-        discounts, length = ~batch.terminated * self._gamma, len(rewards)
-        weights = self._weights[:length, :length]
-        returns = multistep_returns(rewards, discounts, values, batch.valid, weights)
-        return (returns if self._clipped else rescale(returns)).float()
+        return self._targets(double_q_values(online if self._double else target, target), batch)

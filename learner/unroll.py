@@ -19,20 +19,25 @@ class Prepared:
 
 @torch.no_grad()
 def prepare(network: Network, batch: Batch) -> Prepared:
-    burn_in = network.prepare(batch.burn_in.frames) if len(batch.burn_in.frame_index) else None
+    burn_in = network.prepare(batch.burn_in.frames) if len(batch.burn_in.prev_action) else None
     return Prepared(burn_in, network.prepare(batch.trace.frames))
 
 
 def _inputs(network: Network, rows: Rows, prepared: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    embeddings = network.embed(prepared).index_select(0, rows.frame_index.flatten())
-    return embeddings.unflatten(0, rows.frame_index.shape), rows.prev_action, rows.prev_reward
+    steps, stack = len(rows.prev_action), network.settings.frame_stack
+    if stack == 1:  # then all blank rows share one embedding
+        embeddings = network.embed([prepared]).index_select(0, rows.frame_index.flatten())
+    else:
+        layers = (rows.frame_index[back : back + steps].flatten() for back in range(stack))
+        embeddings = network.embed([prepared[layer] for layer in layers])
+    return embeddings.unflatten(0, rows.prev_action.shape), rows.prev_action, rows.prev_reward
 
 
 def unroll(network: Network, batch: Batch, prepared: Prepared, carried: Tensor | None) -> Tensor:
     """[T + 1, B, A]. `carried` [B, S] holds the state between updates, and is overwritten."""
     state = batch.state
     if prepared.burn_in is not None:
-        with torch.no_grad():
+        with torch.set_grad_enabled(network.settings.burn_in_gradient and torch.is_grad_enabled()):
             _, warm = network.unroll(*_inputs(network, batch.burn_in, prepared.burn_in), state)
         state = torch.where(batch.burns_in[:, None], warm, state)
     inputs = _inputs(network, batch.trace, prepared.trace)

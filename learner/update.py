@@ -11,6 +11,8 @@ from ..common.settings import Settings
 from .batch import Batch
 from .checkpoint import part
 from .loss import QLoss
+from .optimizers import make_optimizer
+from .policy_loss import PolicyLoss
 from .unroll import Prepared, prepare, unroll
 
 
@@ -19,17 +21,14 @@ class Update:
 
     def __init__(self, spaces: Spaces, settings: Settings, device: torch.device) -> None:
         self.online = Network(spaces, settings, device)
-        self._target = Network(spaces, settings, device).requires_grad_(False)
         self._trained = {n: p for n, p in self.online.named_parameters() if p.requires_grad}
-        self._loss = QLoss(settings, device)
+        self._target = None
+        if not settings.on_policy:
+            self._target = Network(spaces, settings, device).requires_grad_(False)
+        self._loss = (PolicyLoss if settings.on_policy else QLoss)(settings, device)
         self._max_grad_norm = settings.max_grad_norm
-        self._optimizer = torch.optim.Adam(
-            self._trained.values(),
-            settings.learning_rate,
-            eps=settings.adam_epsilon,
-            fused=True,
-            capturable=device.type == "cuda",
-        )
+        self.learning_rate = torch.tensor(settings.learning_rate, device=device)  # set in place
+        self._optimizer = make_optimizer(self._trained.values(), self.learning_rate, settings)
         shape = (settings.batch_size, self.online.core.state_size)
         self._online_state, self._target_state = (
             torch.zeros(shape, device=device) if settings.window_start == "carried" else None
@@ -41,27 +40,31 @@ class Update:
         return self.learn(batch, *self.look_ahead(batch))
 
     @torch.no_grad()
-    def look_ahead(self, batch: Batch) -> tuple[Prepared, Tensor]:
+    def look_ahead(self, batch: Batch) -> tuple[Prepared, Tensor | None]:
         """The part that no gradient step affects, so it may run beside the update before."""
-        prepared = prepare(self._target, batch)
+        prepared = prepare(self.online, batch)
+        if self._target is None:
+            return prepared, None
         return prepared, unroll(self._target, batch, prepared, self._target_state)
 
-    def learn(self, batch: Batch, prepared: Prepared, target_q: Tensor) -> Tensor:
+    def learn(self, batch: Batch, prepared: Prepared, target_q: Tensor | None) -> Tensor:
         loss = self._loss(unroll(self.online, batch, prepared, self._online_state), target_q, batch)
         self._optimizer.zero_grad()
         loss.value.backward()
         norm = torch.nn.utils.clip_grad_norm_(self._trained.values(), self._max_grad_norm)
         self._optimizer.step()
-        return torch.cat([torch.stack([loss.value.detach(), loss.mean_q, norm]), loss.priorities])
+        return torch.cat([torch.stack([loss.td_loss, loss.mean_q, norm]), loss.priorities])
 
     def copy_to_target(self) -> None:
-        self._target.assign(self._trained)
+        if self._target is not None:
+            self._target.assign(self._trained)
 
     def tensors(self) -> dict[str, Tensor]:
         """A copy of all that a checkpoint needs."""
         tensors = {f"online/{name}": value for name, value in self.online.state_dict().items()}
         for name, parameter in self._trained.items():
-            tensors[f"target/{name}"] = self._target.get_parameter(name)
+            if self._target is not None:
+                tensors[f"target/{name}"] = self._target.get_parameter(name)
             for kind, value in self._optimizer.state.get(parameter, {}).items():
                 tensors[f"optimizer/{name}/{kind}"] = value
         return {name: host_copy(value) for name, value in tensors.items()}
@@ -70,7 +73,8 @@ class Update:
         """A new run's checkpoint has only the online network."""
         online = part(tensors, "online")
         self.online.load_state_dict(online)
-        self._target.load_state_dict(online | part(tensors, "target"))
+        if self._target is not None:
+            self._target.load_state_dict(online | part(tensors, "target"))
         for name, parameter in self._trained.items():
             # Fused Adam walks raw memory, so moments must be laid out as their parameter is.
             if saved := part(tensors, f"optimizer/{name}"):

@@ -42,3 +42,19 @@ class RateLimit:
         if self._ratio and can_sample and self.learning_from is not None:
             paid_for = min(paid_for, self.learning_from + int(self.trained / self._ratio))
         return min(paid_for + self._lead, self._total)
+
+
+class TakingTurns(RateLimit):
+    """On-policy: actors stop while a batch waits or is learned from, so that none goes stale."""
+
+    def __init__(self, settings: Settings, steps_before: int) -> None:
+        super().__init__(settings, steps_before)
+        self._lead = settings.num_envs * settings.round_length
+
+    @property
+    def owes_update(self) -> bool:
+        return True
+
+    def allowance(self, can_sample: bool) -> int:
+        learning = can_sample or self.trained < self.planned
+        return min(self.env_steps + (0 if learning else self._lead), self._total)

@@ -1,11 +1,11 @@
-"""The two ways to choose windows: at random, and in sequence along episodes."""
+"""The two ways to replay windows: at random, and in sequence along episodes."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ..common.records import Ending, WindowRef
+from ..common.records import WindowRef
 from ..common.settings import Settings
 from .index import Episode
 from .urn import Urn
@@ -27,6 +27,10 @@ class Sampler(Protocol):
     def draw(self) -> tuple[list[WindowRef], Reprioritize]:
         """A batch of windows, and where to hand their new priorities."""
 
+    def spent(self) -> list[tuple[Episode, float]]:
+        """Episodes whose chunks below a position will never be drawn again."""
+        return []
+
 
 class Anchor(NamedTuple):
     """The windows that begin in one chunk. They share a priority."""
@@ -36,7 +40,7 @@ class Anchor(NamedTuple):
     burn_in: int
 
 
-class RandomSampler:
+class RandomSampler(Sampler):
     """Stored-state windows begin at a chunk's first row, and zero-state ones at any row.
 
     Burn-in would keep an episode's opening out of the loss, so the chunks of the opening also
@@ -62,17 +66,18 @@ class RandomSampler:
         complete = (newest * self._length - 1 - reach) // self._length
         last = (episode.steps - reach) // self._length
         for position in range(
-            max(episode.oldest, complete + 1),
-            (last if episode.ending == Ending.RUNNING else newest) + 1,
+            max(episode.first_usable, complete + 1),
+            (last if episode.runs else newest) + 1,
         ):
             for anchor in self._anchors(episode, position):
                 if self._starts(anchor) > 0:
                     self._prioritize(anchor, self._highest)
 
     def evicted(self, episode: Episode, position: int) -> None:
-        for anchor in self._anchors(episode, position):
-            self._urn.discard(anchor)
-            self._priorities.pop(anchor, None)
+        for unusable in range(position, episode.first_usable):
+            for anchor in self._anchors(episode, unusable):
+                self._urn.discard(anchor)
+                self._priorities.pop(anchor, None)
 
     def draw(self) -> tuple[list[WindowRef], Reprioritize]:
         settings = self._settings
@@ -116,7 +121,7 @@ class RandomSampler:
         return min(self._starts_in_chunk, end - anchor.position * self._length)
 
 
-class SequentialSampler:
+class SequentialSampler(Sampler):
     """Each place in the batch walks one episode from its oldest row, then draws another."""
 
     def __init__(self, settings: Settings, rng: np.random.Generator) -> None:
@@ -129,7 +134,7 @@ class SequentialSampler:
         return len(self._urn) > 0
 
     def extended(self, episode: Episode) -> None:
-        if episode.holds(episode.oldest * episode.chunk_length, self._trace):
+        if episode.holds(episode.first_usable * episode.chunk_length, self._trace):
             self._urn.put(episode, 1.0)
         else:
             self._urn.discard(episode)
@@ -140,15 +145,10 @@ class SequentialSampler:
     def draw(self) -> tuple[list[WindowRef], Reprioritize]:
         windows = []
         for place, fresh in enumerate(self._urn.draw(len(self._walks), self._rng)):
-            episode, start = fresh, fresh.oldest * fresh.chunk_length
+            episode, start = fresh, fresh.first_usable * fresh.chunk_length
             walk, continues = self._walks[place], False
             if walk and walk[0].holds(walk[1], self._trace):
                 (episode, start), continues = walk, True
             windows.append(episode.window(start, 0, self._trace, continues))
             self._walks[place] = episode, start + self._trace
         return windows, lambda priorities: None
-
-
-def make_sampler(settings: Settings, rng: np.random.Generator) -> Sampler:
-    kind = SequentialSampler if settings.window_start == "carried" else RandomSampler
-    return kind(settings, rng)

@@ -1,22 +1,30 @@
 """The replay role: index new chunks, evict old ones, and plan the learner's batches."""
 
 import time
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
 from msgspec import msgpack
 
 from ..common.errors import DrqnError
-from ..common.records import ChunkHeader, Plan, ReplayReport
+from ..common.records import ChunkHeader, Plan, Progress, ReplayReport
 from ..common.settings import Settings
+from .fresh import FreshSampler
 from .index import EpisodeIndex
-from .rate_limit import RateLimit
+from .rate_limit import RateLimit, TakingTurns
 from .reader import MESSAGES_KEPT, PLANS_IN_FLIGHT, Feedback
-from .sampling import Reprioritize, make_sampler
+from .sampling import RandomSampler, Reprioritize, Sampler, SequentialSampler
 from .store import Key, Mailbox, Store
 
 FUTILE_EVICTIONS = 100  # rounds of eviction in a row that leave no window, before the run is ended
+
+
+def make_sampler(settings: Settings, rng: np.random.Generator) -> Sampler:
+    if settings.on_policy:
+        return FreshSampler(settings)
+    kind = SequentialSampler if settings.window_start == "carried" else RandomSampler
+    return kind(settings, rng)
 
 
 class ReplayServer:
@@ -27,15 +35,17 @@ class ReplayServer:
         store: Store,
         settings: Settings,
         max_bytes: int,
-        steps_before: int,
+        before: Progress,
         rng: np.random.Generator,
     ) -> None:
-        self._store, self._steps_before = store, steps_before
+        self._store, self._steps_before, self._episodes = store, before.env_steps, before.episodes
         self._mailbox = Mailbox(store, Key.HEADERS, Key.PROGRESS, Key.FEEDBACK)
         self._mail: dict[Key, list[tuple[bytes, bytes]]] = {}
-        self._index = EpisodeIndex(settings.chunk_length, settings.replay_steps, max_bytes)
+        self._index = EpisodeIndex(
+            settings.chunk_length, settings.replay_steps, max_bytes, settings.frame_stack - 1
+        )
         self._sampler = make_sampler(settings, rng)
-        self._limit = RateLimit(settings, steps_before)
+        self._limit = (TakingTurns if settings.on_policy else RateLimit)(settings, before.env_steps)
         self._serials = count()
         self._in_flight: dict[int, tuple[Plan, Reprioritize]] = {}
         self._evicted: set[bytes] = set()  # but still in Redis
@@ -51,7 +61,9 @@ class ReplayServer:
         self._last_step = time.monotonic()
         for chunk_id, message in self._mail.get(Key.HEADERS, []):
             header = msgpack.decode(message, type=ChunkHeader)
-            self._sampler.extended(self._index.add(chunk_id, header))
+            episode = self._index.add(chunk_id, header)
+            self._episodes += not episode.runs
+            self._sampler.extended(episode)
         for _, message in self._mail.get(Key.PROGRESS, []):
             self._limit.env_steps = self._steps_before + int(message)
         for _, message in self._mail.get(Key.FEEDBACK, []):
@@ -84,8 +96,9 @@ class ReplayServer:
             self._limit.trained += plan.loss_steps
 
     def _evict(self) -> None:
-        before = len(self._evicted)
-        for episode, position, chunk_id in self._index.evict():
+        spent = [chunk for part in self._sampler.spent() for chunk in self._index.drop(*part)]
+        before = len(self._evicted) + len(spent)
+        for episode, position, chunk_id in chain(spent, self._index.evict()):
             self._sampler.evicted(episode, position)
             self._evicted.add(chunk_id)
         if self._sampler.ready:
@@ -104,9 +117,13 @@ class ReplayServer:
         if not self._sampler.ready:
             return
         self._limit.start_learning_if_filled()
-        while self._limit.owes_update and len(self._in_flight) < PLANS_IN_FLIGHT:
+        while (
+            self._sampler.ready
+            and self._limit.owes_update
+            and len(self._in_flight) < PLANS_IN_FLIGHT
+        ):
             windows, reprioritize = self._sampler.draw()
-            plan = Plan(next(self._serials), self._limit.env_steps, windows)
+            plan = Plan(next(self._serials), self._limit.env_steps, windows, self._episodes)
             self._in_flight[plan.serial] = plan, reprioritize
             self._limit.planned += plan.loss_steps
             self._store.post(Key.PLANS, msgpack.encode(plan), MESSAGES_KEPT, pipeline)

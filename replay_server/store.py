@@ -16,7 +16,9 @@ from ..common.errors import DrqnError, describe
 class Key(StrEnum):
     CHUNKS = "chunks"  # hash: chunk id -> payload
     HEADERS = "headers"  # stream: one entry for each stored chunk, whose id it gives
-    COUNTERS = "counters"  # hash: steps played, and each actor's incarnation and last round
+    COUNTERS = (
+        "counters"  # hash: steps and episodes played; each actor's incarnation and last round
+    )
     PROGRESS = "progress"  # stream, actors -> server: steps played
     ALLOWANCE = "allowance"  # stream, server -> actors: the steps that they may play up to
     PLANS = "plans"  # stream, server -> learner

@@ -4,35 +4,36 @@ from collections.abc import Sequence
 
 from msgspec import msgpack
 
-from ..common.records import Chunk
+from ..common.records import Chunk, Ending, Progress
 from .store import Key, Mailbox, Store
 
 # One round is stored and counted atomically, and only once if its reply is lost and it is resent.
 WRITE_ROUND = """
 local counters, headers, chunks, progress = unpack(KEYS)
-local writer, round, steps = ARGV[1], ARGV[2], ARGV[3]
+local writer, round, steps, episodes = ARGV[1], ARGV[2], ARGV[3], ARGV[4]
 if redis.call('HGET', counters, writer) ~= round then
-    for i = 4, #ARGV, 2 do
+    for i = 5, #ARGV, 2 do
         redis.call('HSET', chunks, redis.call('XADD', headers, '*', 'm', ARGV[i]), ARGV[i + 1])
     end
     redis.call('HSET', counters, writer, round)
     redis.call('HINCRBY', counters, 'steps', steps)
+    redis.call('HINCRBY', counters, 'episodes', episodes)
     redis.call('XADD', progress, 'MAXLEN', 1, '*', 'm', redis.call('HGET', counters, 'steps'))
 end
-return redis.call('HGET', counters, 'steps')
+return redis.call('HMGET', counters, 'steps', 'episodes')
 """
 
 
 class ReplayWriter:
-    def __init__(self, store: Store, actor: int, steps_before: int) -> None:
-        """`steps_before` were played by earlier calls of the run."""
+    def __init__(self, store: Store, actor: int, before: Progress) -> None:
+        """`before` is what earlier calls of the run did."""
         keys = (Key.COUNTERS, Key.HEADERS, Key.CHUNKS, Key.PROGRESS)
         self._keys = [store.key(key) for key in keys]
         self._write_round = store.redis.register_script(WRITE_ROUND)
         self._mailbox = Mailbox(store, Key.ALLOWANCE)
         self.incarnation: int = store.redis.hincrby(store.key(Key.COUNTERS), f"starts:{actor}")
         self._name = f"round:{actor}:{self.incarnation}"
-        self._steps_before = self.env_steps = steps_before
+        self._before, self.env_steps, self.episodes = before, before.env_steps, before.episodes
         self._rounds = self._allowance = 0
 
     def has_room(self) -> bool:
@@ -43,7 +44,10 @@ class ReplayWriter:
 
     def write(self, chunks: Sequence[Chunk], steps_played: int) -> None:
         self._rounds += 1
-        arguments: list[str | int | bytes] = [self._name, self._rounds, steps_played]
+        ended = sum(chunk.header.ending != Ending.RUNNING for chunk in chunks)
+        arguments: list[str | int | bytes] = [self._name, self._rounds, steps_played, ended]
         for chunk in chunks:
             arguments += msgpack.encode(chunk.header), chunk.payload
-        self.env_steps = self._steps_before + int(self._write_round(self._keys, arguments))
+        steps, episodes = map(int, self._write_round(self._keys, arguments))
+        self.env_steps = self._before.env_steps + steps
+        self.episodes = self._before.episodes + episodes

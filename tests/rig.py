@@ -4,7 +4,7 @@ import uuid
 from dataclasses import replace
 
 import torch
-from safetensors.torch import save
+from safetensors.torch import load, save
 
 from drqn.actors.environments.task import find_task
 from drqn.actors.probe import probe
@@ -38,7 +38,7 @@ SMALL = Settings(
 
 
 def small(**changes):
-    return replace(SMALL, **changes)
+    return replace(SMALL, **changes).in_effect()
 
 
 def opinionated_network(settings):
@@ -46,7 +46,8 @@ def opinionated_network(settings):
     found = probe(find_task(settings.env), settings)
     network = initial_network(found.spaces, settings, found.sample)
     generator = torch.Generator().manual_seed(0)
-    torch.nn.init.normal_(network.output.weight, std=0.3, generator=generator)
+    for weight in network.output.parameters():  # the qmdp core has none
+        torch.nn.init.normal_(weight, std=0.3 * (weight.dim() > 1), generator=generator)
     return network
 
 
@@ -65,7 +66,7 @@ class Rig:
         self.server = make_replay_server(self.job)
         self.actors = [make_actor(self.job, index) for index in range(settings.num_actors)]
         self.reader = ReplayReader(self.store)
-        self.builder = BatchBuilder(settings, network.spaces, network.core.state_size, False)
+        self.builder = BatchBuilder(settings, network.stored_spaces, network.core.state_size, False)
         self.publish(0)
 
     def publish(self, version):
@@ -80,6 +81,16 @@ class Rig:
             for actor in self.actors:
                 take_turn(actor)
                 take_turn(self.server)
+
+    def changed_by_learning(self):
+        """The names of the weights that a few updates change."""
+        learner = self.learner()
+        self.play()
+        for _ in range(3):
+            take_turn(learner)
+        after = load(learner.snapshot()[1])
+        before = self.network.state_dict()
+        return {name for name in before if not torch.equal(before[name], after[f"online/{name}"])}
 
     def batch(self):
         plan = self.reader.next_plan()

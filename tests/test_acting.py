@@ -5,8 +5,17 @@ from rig import opinionated_network, small
 from drqn.actors.agent import Agent
 from drqn.actors.environments.task import find_task
 from drqn.actors.evaluation import bootstrap_interval, play_episodes
-from drqn.actors.exploration import epsilon_greedy, ladder, linear
+from drqn.actors.exploration import (
+    HeldNoise,
+    Moment,
+    epsilon_greedy,
+    ladder,
+    linear,
+    sample_softmax,
+    sqrt_geometric,
+)
 from drqn.actors.policy import Policy
+from drqn.common.records import NO_ACTION
 from drqn.launch.roles import make_actor
 
 
@@ -15,20 +24,20 @@ from drqn.launch.roles import make_actor
 )
 def test_the_ladders_exact_values(actors, exponents):
     settings = small(num_actors=actors, envs_per_actor=1)
-    epsilons = [ladder(settings, actor, 0).item() for actor in range(actors)]
+    epsilons = [ladder(settings, actor, Moment(0, 0)).item() for actor in range(actors)]
     assert epsilons == pytest.approx([0.4**exponent for exponent in exponents])
 
 
 @pytest.mark.parametrize("actors", [1, 2, 8])
 def test_the_ladder_is_the_same_however_environments_are_split(actors):
     settings = small(num_actors=actors, envs_per_actor=8 // actors)
-    epsilons = np.concatenate([ladder(settings, actor, 0) for actor in range(actors)])
+    epsilons = np.concatenate([ladder(settings, actor, Moment(0, 0)) for actor in range(actors)])
     assert sorted(epsilons, reverse=True) == pytest.approx(0.4 ** np.arange(1, 9))
 
 
 def test_linear_epsilon_falls_from_one_to_its_end():
     settings = small(epsilon_steps=100, epsilon_end=0.2)
-    assert [linear(settings, 0, t)[0] for t in (0, 50, 100, 999)] == pytest.approx(
+    assert [linear(settings, 0, Moment(t, 0))[0] for t in (0, 50, 100, 999)] == pytest.approx(
         [1, 0.6, 0.2, 0.2]
     )
 
@@ -38,6 +47,42 @@ def test_epsilon_greedy_explores_at_each_environments_own_rate():
     actions = epsilon_greedy(q, epsilon, np.random.default_rng(0))
     assert actions[0::2].all()
     assert actions[1::2].mean() == pytest.approx(0.75, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("episode", "epsilon"),
+    [(1, 1), (4, 0.5), (99, 0.100504), (100, 0.09), (101, 0.081), (10**6, 0)],
+)
+def test_epsilon_falls_as_a_square_root_and_then_geometrically(episode, epsilon):
+    assert sqrt_geometric(small(), 0, Moment(0, episode - 1))[0] == pytest.approx(epsilon, rel=1e-5)
+
+
+def test_epsilon_follows_the_episodes_of_all_actors(make_rig):
+    rig = make_rig(env_kwargs={"lengths": [30]}, exploration="sqrt-geometric", num_actors=2)
+    rig.play()  # 64 steps in each of 8 environments
+    assert rig.actors[1].report().epsilon == pytest.approx(17**-0.5)
+
+
+def test_held_random_actions_last_and_still_take_a_share_epsilon_of_the_steps():
+    noise, actions = HeldNoise(400, 9, np.random.default_rng(0)), [np.full(400, NO_ACTION)]
+    q = np.tile(np.arange(50.0), (400, 1))
+    for _ in range(300):
+        actions.append(noise.choose(q, np.full(400, 0.2), actions[-1]))
+    played = np.array(actions[1:])
+    explored = played != 49
+    assert explored.mean() == pytest.approx(0.2 * 49 / 50, abs=0.01)
+    assert explored.sum() / (explored[1:] & (played[1:] != played[:-1])).sum() == pytest.approx(
+        5, rel=0.05
+    )
+    assert (noise.choose(q, np.zeros(400), np.full(400, NO_ACTION)) == 49).all()  # new episodes
+
+
+def test_a_policy_is_sampled_by_its_probabilities_which_are_recorded():
+    chances = np.array([0.1, 0.2, 0.7])
+    logits = np.tile(np.log(chances) + 50, (20_000, 1))
+    actions, log_prob = sample_softmax(logits, np.random.default_rng(0))
+    assert np.bincount(actions) / 20_000 == pytest.approx(chances, abs=0.01)
+    assert np.exp(log_prob) == pytest.approx(chances[actions])
 
 
 def test_every_environment_of_every_run_and_restart_has_its_own_stream(make_rig):

@@ -7,10 +7,13 @@ from rig import observations
 
 from drqn.actors.agent import Agent
 from drqn.actors.environments.arena import Arena
+from drqn.common.networks.network import Network
 from drqn.common.records import NO_ACTION
+from drqn.launch.crew import take_turn
 from drqn.learner.unroll import prepare, unroll
 
 IMAGES = {"env": "toy_envs:Noise-v0", "envs_per_actor": 4, "burn_in": 3}
+POOLED = {"encoder": "resnet18", "resnet_layers": 1, "resnet_pool": True}
 
 
 @pytest.fixture
@@ -48,6 +51,16 @@ def acted(monkeypatch):
         {"envs_per_actor": 4, "window_start": "carried"},
         {"envs_per_actor": 4, "window_start": "zero", "core": "none"},
         {"envs_per_actor": 4, "burn_in": 3, "hidden_size": 512},
+        {"envs_per_actor": 4, "burn_in": 3, "frame_stack": 12},
+        {"envs_per_actor": 4, "window_start": "zero", "core": "none", "frame_stack": 4},
+        {"envs_per_actor": 4, "window_start": "carried", "frame_stack": 3, "head": "plain"},
+        {"envs_per_actor": 4, "window_start": "carried", "core_window": 3},
+        {"envs_per_actor": 4, "burn_in": 3, "core_window": 11, "core": "gru"},
+        {"envs_per_actor": 4, "burn_in": 3, "core": "qmdp"},
+        {"envs_per_actor": 4, "window_start": "carried", "core": "qmdp", "planner": "fib"},
+        {**IMAGES, "encoder": "nature", "frame_stack": 4},
+        {**IMAGES, **POOLED, "frame_stack": 2, "fine_tune": True},
+        {**IMAGES, **POOLED, "store_features": True, "core_window": 3},
         {**IMAGES, "encoder": "nature"},
         {**IMAGES, "encoder": "resnet18"},
         {**IMAGES, "encoder": "nature", "precision": "auto"},
@@ -82,10 +95,47 @@ def test_a_zero_state_window_begins_anywhere_with_no_memory(make_rig):
 
 def test_each_row_holds_the_action_and_reward_that_led_to_it(make_rig, monkeypatch):
     actions = iter([2, 0] * 1000)
-    monkeypatch.setattr("drqn.actors.actor.epsilon_greedy", lambda *_: np.array([next(actions)]))
+    monkeypatch.setattr(
+        "drqn.actors.exploration.epsilon_greedy", lambda *_: np.array([next(actions)])
+    )
     rig = make_rig(env_kwargs={"lengths": [2], "rewards": [10, 20]}, envs_per_actor=1)
     rig.play()
     trace = rig.batch().trace
     assert trace.prev_action[:, 0].tolist() == [NO_ACTION, 2, 0]
     assert trace.prev_reward[:, 0].tolist() == [0, 10, 20]
     assert observations(trace)[:, 0, 2].tolist() == [0, 1, 2]
+
+
+def test_a_stack_is_the_latest_frames_of_its_episode_with_blanks_before_them(make_rig):
+    changes = {"window_start": "zero", "frame_stack": 4, "trace_length": 1, "batch_size": 300}
+    rig = make_rig(env_kwargs={"lengths": [40]}, **changes)
+    rig.play(2)
+    stacks = observations(rig.batch().trace)[:4].transpose(0, 1).tolist()
+    assert {stack[-1][2] for stack in stacks} >= {0, 1, 2, 32, 33, 34}  # 32 begins a chunk
+    for stack in stacks:
+        copy, episode, t = stack[-1]
+        assert stack == [[copy, episode, t - k] if k <= t else [0, 0, 0] for k in (3, 2, 1, 0)]
+
+
+def test_stacking_stores_no_frame_twice(make_rig):
+    single, stacked = (make_rig(env="toy_envs:Noise-v0", frame_stack=k) for k in (1, 10))
+    for rig in (single, stacked):
+        rig.play()
+    assert stacked.server.report().stored_bytes == single.server.report().stored_bytes
+
+
+def test_with_stored_features_the_trunk_sees_each_frame_once_and_only_in_the_actor(
+    make_rig, monkeypatch
+):
+    rig = make_rig(
+        **IMAGES | POOLED, env_kwargs={"lengths": [16]}, store_features=True, core_window=16
+    )
+    learner, seen, features = rig.learner(), [], Network.features
+    monkeypatch.setattr(
+        Network, "features", lambda network, obs: seen.append(len(obs)) or features(network, obs)
+    )
+    rig.play()
+    for _ in range(3):
+        take_turn(learner)
+    assert learner.report().updates > 0
+    assert sum(seen) == 256 + 256 // 16  # the steps, and the final observations

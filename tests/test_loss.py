@@ -47,9 +47,16 @@ def test_loss_bootstraps_from_the_online_networks_choice(make_rig):
     assert first_target(rig, (9.0, 3.0, 5.0), online=(1.0, 2.0, 0.0)) == 3
 
 
+def test_without_double_q_the_loss_bootstraps_from_the_targets_own_maximum(make_rig):
+    kwargs = {"lengths": [1], "rewards": [0], "truncates": True}
+    rig = make_rig(env_kwargs=kwargs, gamma=1.0, double_q=False)
+    assert first_target(rig, (9.0, 3.0, 5.0), online=(1.0, 2.0, 0.0)) == 9
+
+
 def test_rewards_are_clipped_or_else_rescaled_with_the_values(make_rig):
     kwargs = {"lengths": [1], "rewards": [11], "truncates": True}
     assert first_target(make_rig(env_kwargs=kwargs, gamma=0.5), 8.0) == 1 + 4
+    assert first_target(make_rig(env_kwargs=kwargs, gamma=0.5, rewards="raw"), 8.0) == 11 + 4
     rig = make_rig(env_kwargs=kwargs, gamma=0.5, rewards="rescaled")
     assert first_target(rig, rescale(torch.tensor(8.0))) == pytest.approx(3.015)  # h(11 + 4)
 

@@ -8,7 +8,7 @@ from torchvision.models import resnet18
 
 from drqn.actors.agent import Agent
 from drqn.common.networks.nature import patches
-from drqn.common.networks.network import initial_network
+from drqn.common.networks.network import Network, initial_network
 from drqn.common.networks.pretrained import read_weights
 from drqn.common.networks.stepped_lstm import unroll_by_steps
 from drqn.common.records import NO_ACTION, Percepts, Spaces
@@ -76,7 +76,7 @@ def test_resnet_weights_come_from_a_local_file():
 def q_values(network, images):
     """[T, B, ...] -> [T, B, A], with every frame encoded on its own account."""
     shape = images.shape[:2]
-    embedding = network.embed(network.prepare(images.flatten(0, 1))).unflatten(0, shape)
+    embedding = network.embed([network.prepare(images.flatten(0, 1))]).unflatten(0, shape)
     state = torch.zeros(shape[1], network.core.state_size)
     return network.unroll(embedding, torch.zeros(shape, dtype=int), torch.zeros(shape), state)[0]
 
@@ -131,3 +131,29 @@ def test_dueling_q_values_average_to_the_value():
     q = q_values(network, torch.rand(2, 2, 3))
     torch.testing.assert_close(q.mean(-1), torch.full((2, 2), 5.0))
     assert q.std(-1).min() > 0
+
+
+@pytest.mark.parametrize("length", [1, 3, 16])
+def test_a_rolling_window_equals_running_each_window_afresh(length):
+    settings = small(core_window=length)
+    core = Network(Spaces((3,), 2), settings).core
+    inputs = torch.randn(20, 2, 16, generator=torch.Generator().manual_seed(0))
+    first, state = core(inputs[:7], None, torch.zeros(2, core.state_size))
+    rolled = torch.cat([first, core(inputs[7:], None, state)[0]])
+    padded = torch.cat([torch.zeros(length - 1, 2, 16), inputs])
+    afresh = torch.stack([core.core.rnn(padded[t : t + length])[0][-1] for t in range(20)])
+    assert torch.allclose(rolled, afresh, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("told", "hears"),
+    [("action-reward", (True, True)), ("action", (True, False)), ("none", (False, False))],
+)
+def test_the_core_is_told_only_what_is_asked(told, hears):
+    network = opinionated_network(small(core_inputs=told))
+
+    def q(action, reward):
+        step = torch.ones(1, 1, 16), torch.tensor([[action]]), torch.tensor([[reward]])
+        return network.unroll(*step, torch.zeros(1, 32))[0].tolist()
+
+    assert (q(1, 0.0) != q(0, 0.0), q(0, 1.0) != q(0, 0.0)) == hears

@@ -12,7 +12,7 @@ import torch
 from rig import observations
 
 from drqn.common.errors import DrqnError
-from drqn.common.records import Chunk, ChunkHeader, Ending
+from drqn.common.records import Chunk, ChunkHeader, Ending, Progress
 from drqn.launch.crew import take_turn
 from drqn.launch.roles import Inline, make_actor, make_replay_server
 from drqn.replay_server.store import Key, check_server
@@ -75,7 +75,10 @@ def test_the_replay_ratio_holds_whichever_side_is_faster(
 
 def test_memory_levels_off_under_the_byte_cap_while_the_learner_is_paused(make_rig):
     rig = make_rig(replay_bytes=50_000_000, replay_steps=10**9)
-    writer, payload = ReplayWriter(rig.store, 0, 0), np.random.default_rng(0).bytes(100_000)
+    writer, payload = (
+        ReplayWriter(rig.store, 0, Progress()),
+        np.random.default_rng(0).bytes(100_000),
+    )
     empty, in_redis, in_python = rig.store.redis.info("memory")["used_memory"], [], []
     tracemalloc.start()
     for episode in range(500):  # 500 MB

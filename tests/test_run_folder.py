@@ -155,6 +155,19 @@ def test_eval_prints_one_object_for_each_flicker(capsys):
     clear, blind = map(json.loads, capsys.readouterr().out.splitlines())
     assert (clear["flicker"], blind["flicker"], len(clear["returns"])) == (0, 1, 5)
     assert clear["return_mean"] == pytest.approx(sum(clear["returns"]) / 5)
+    assert clear["score_kept"] == 1
+    assert blind["score_kept"] == pytest.approx(blind["return_mean"] / clear["return_mean"])
+
+
+def test_a_schedule_of_the_learning_rate_goes_on_where_a_resumed_run_left_it():
+    decaying = {"lr_schedule": "step", "lr_period": 50, "lr_factor": 0.5, "learning_rate": 0.01}
+    train(**decaying)
+    first = len(rows())
+    train(**decaying, total_steps=6000)
+    rates = [row["learning_rate"] for row in rows()]
+    assert rates == sorted(rates, reverse=True)
+    assert rates[-1] < rates[first - 1] < 0.01
+    assert rates[-1] in [0.01 * 0.5 ** (row["episodes"] // 50) for row in rows()[-3:]]
 
 
 def test_evaluation_cuts_an_episode_that_never_ends():
@@ -172,6 +185,8 @@ def test_a_folder_of_format_1_still_evaluates_plays_and_resumes():
         for _ in range(3):
             obs, reward, *_ = env.step(policy.act(obs, 0.0))
         assert reward == 1
+    with pytest.raises(drqn.DrqnError, match="--frame-stack 1, which cannot resume with 4"):
+        drqn.train(run_dir="run", frame_stack=4)  # a setting that format 1's first runs lack
     old = rows()
     result = drqn.train(run_dir="run", total_steps=old[-1]["env_steps"] + 3000, eval_episodes=20)
     assert result.updates > old[-1]["updates"]

@@ -1,6 +1,7 @@
 """The index and the samplers, without Redis."""
 
 from collections import Counter
+from itertools import chain, zip_longest
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from rig import small
 
 from drqn.common.records import ChunkHeader, Ending
 from drqn.replay_server.index import EpisodeIndex
-from drqn.replay_server.sampling import make_sampler
+from drqn.replay_server.server import make_sampler
 from drqn.replay_server.urn import Urn
 
 
@@ -18,7 +19,7 @@ class Replay:
     def __init__(self, max_steps=10**9, **changes):
         self.settings = small(**changes)
         self.length = self.settings.chunk_length
-        self.index = EpisodeIndex(self.length, max_steps, 10**12)
+        self.index = EpisodeIndex(self.length, max_steps, 10**12, self.settings.frame_stack - 1)
         self.sampler = make_sampler(self.settings, np.random.default_rng(0))
         self.held = set()
 
@@ -183,3 +184,36 @@ def test_carried_windows_walk_an_episode_from_start_to_end():
     windows = [replay.sampler.draw()[0][0] for _ in range(4)]
     walked = [(replay.loss_steps(w)[0][1], w.steps, w.continues) for w in windows]
     assert walked == [(0, 20, False), (20, 20, True), (40, 10, True), (0, 20, False)]
+
+
+@pytest.mark.parametrize("window_start", ["stored", "zero", "carried"])
+def test_no_stack_of_frames_reaches_into_an_evicted_chunk(window_start):
+    replay = Replay(max_steps=200, window_start=window_start, frame_stack=10)
+    for header in replay.chunks(0, 700, Ending.RUNNING):
+        replay.insert(header)
+        for window in replay.sampler.draw()[0] if replay.sampler.ready else []:
+            assert window.context == min(9, replay.loss_steps(window)[0][1]) <= window.offset
+            assert replay.held.issuperset(window.chunk_ids)
+    assert replay.sampler.ready
+
+
+@given(
+    st.lists(st.integers(1, 90), min_size=1, max_size=12),
+    st.sampled_from([1, 7, 16, 40]),
+    st.sampled_from([1, 20]),
+)
+def test_fresh_windows_use_every_step_once_an_epoch_and_then_leave_replay(lengths, trace, stack):
+    replay = Replay(
+        algorithm="ppo", ppo_epochs=2, trace_length=trace, batch_size=1, frame_stack=stack
+    )
+    episodes, used = [replay.chunks(*episode) for episode in enumerate(lengths)], Counter()
+    for header in filter(None, chain(*zip_longest(*episodes))):
+        replay.insert(header)
+        while replay.sampler.ready:
+            (window,) = replay.sampler.draw()[0]
+            used.update(replay.loss_steps(window))
+            for spent in replay.sampler.spent():
+                for episode, position, _ in replay.index.drop(*spent):
+                    replay.sampler.evicted(episode, position)
+    assert used == {(name, t): 2 for name, steps in enumerate(lengths) for t in range(steps)}
+    assert replay.index.steps == replay.index.size == 0

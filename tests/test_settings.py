@@ -1,3 +1,4 @@
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -31,7 +32,9 @@ def test_no_arguments_mean_flickering_pong_with_the_resnet_lstm():
 
 @pytest.mark.parametrize("name", presets.FILES)
 def test_a_preset_uses_every_setting_that_it_names(name):
-    assert all(map(settings_for(name).uses, presets.load_preset(name)))
+    own = tomllib.loads(presets.FILES[name].read_text("utf-8")).keys() - {"preset"}
+    settings = Settings(**presets.load_preset(name))
+    assert all(map(settings.uses, own))
 
 
 @pytest.mark.parametrize(
@@ -69,6 +72,7 @@ def test_a_config_as_people_save_it_reads_like_a_clean_one():
     [
         {"returns": "n-step", "sampling": "prioritized", "exploration": "ladder"},
         {"env": "toy_envs:Stamped-v0", "env_kwargs": {"rewards": None}, "core": "none"},
+        {"env": "CartPole-v1", "algorithm": "ppo", "core": "qmdp", "lr_schedule": "step"},
         {"env": "CartPole-v1", "window_start": "carried", "replay_bytes": "1.5 GiB"},
     ],
     ids=str,

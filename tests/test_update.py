@@ -2,12 +2,14 @@ from dataclasses import replace
 
 import pytest
 import torch
-from rig import online_tensors
+from rig import online_tensors, small
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from drqn.learner.batch import Rows
 from drqn.learner.checkpoint import part
 from drqn.learner.graphs import GraphedUpdate
+from drqn.learner.optimizers import LearningRate
+from drqn.learner.unroll import prepare, unroll
 from drqn.learner.update import Update
 
 IMAGES = {"env": "toy_envs:Noise-v0", "flicker": 0.5, "burn_in": 2}
@@ -20,8 +22,9 @@ def new_update(rig, tensors=None, device="cpu", settings=None):
     return update
 
 
-def test_garbage_in_the_padding_changes_no_loss_gradient_or_priority(make_rig):
-    rig = make_rig(env_kwargs={"lengths": [3]})
+@pytest.mark.parametrize("algorithm", ["q-learning", "ppo"])
+def test_garbage_in_the_padding_changes_no_loss_gradient_or_priority(make_rig, algorithm):
+    rig = make_rig(env_kwargs={"lengths": [3]}, algorithm=algorithm)
     rig.play()
     batch = rig.batch()
     trace, size = batch.trace, rig.settings.batch_size
@@ -40,11 +43,13 @@ def test_garbage_in_the_padding_changes_no_loss_gradient_or_priority(make_rig):
         ),
         valid=padded(batch.valid, 3, False),
         terminated=padded(batch.terminated, 3, True),
+        log_prob=padded(batch.log_prob, 3, -1e9),
+        bonus=padded(batch.bonus, 3, 1e9),
     )
     one, other = new_update(rig), new_update(rig)
     torch.testing.assert_close(one(batch), other(dirty))
-    for a, b in zip(one.online.parameters(), other.online.parameters(), strict=True):
-        assert a.grad.any()
+    for (name, a), b in zip(one.online.named_parameters(), other.online.parameters(), strict=True):
+        assert a.grad.any() or name.startswith("baseline.0")  # behind a layer that starts at zero
         torch.testing.assert_close(a.grad, b.grad)
 
 
@@ -116,3 +121,36 @@ def test_graphed_bf16_updates_follow_eager_fp32_ones_within_five_percent(make_ri
     for batch in 4 * [rig.batch(), rig.batch()]:
         loss, expected = graphed(batch)()[0], eager(batch)[0].item()
         assert loss == pytest.approx(expected, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("schedule", "rates"),
+    [
+        (("step", 0.005, 25, 0.8), {0: 0.005, 24: 0.005, 25: 0.004, 50: 0.0032}),
+        (("cosine", 0.002, 10, 0.5), {0: 0.002, 5: 0.0015, 9: 0.00102447, 10: 0.002, 25: 0.0015}),
+    ],
+)
+def test_the_reports_learning_rates_by_hand(schedule, rates):
+    names = ("lr_schedule", "learning_rate", "lr_period", "lr_factor")
+    rate = LearningRate(small(**dict(zip(names, schedule, strict=True))))
+    for episodes, expected in rates.items():
+        rate.advance_to(episodes)
+        assert rate.value == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "adadelta"])
+def test_the_schedule_reaches_the_optimiser(make_rig, optimizer):
+    stops = {"optimizer": optimizer, "lr_schedule": "step", "lr_factor": 0.0}
+    assert make_rig(**stops, lr_period=10**6).changed_by_learning()
+    assert not make_rig(**stops, lr_period=1).changed_by_learning()
+
+
+@pytest.mark.parametrize("flows", [True, False])
+def test_gradients_reach_the_burn_in_only_when_asked(make_rig, flows):
+    rig = make_rig(env_kwargs={"lengths": [60]}, burn_in=4, burn_in_gradient=flows)
+    rig.play()
+    batch = rig.batch()
+    prepared = prepare(rig.network, batch)
+    prepared.burn_in.requires_grad_()
+    unroll(rig.network, batch, prepared, None).sum().backward()
+    assert (prepared.burn_in.grad is not None and bool(prepared.burn_in.grad.any())) == flows

@@ -91,5 +91,14 @@ class Fragile(Stamped):
         raise RuntimeError("the boiler burst")
 
 
+def steps_left(actions, rewards):
+    """A shaping function that can be worked out only once the episode is over."""
+    return np.arange(len(actions), 0, -1)
+
+
+def one_number(actions, rewards):
+    return 1.0
+
+
 for _kind in (Stamped, Noise, Recall, Fragile):
     gymnasium.register(f"{_kind.__name__}-v0", _kind)

@@ -1,5 +1,7 @@
 """From Gymnasium's spaces to the arrays that a network takes."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -66,17 +68,24 @@ class ObservationReader:
     """Images become [H, W, C]. All else becomes a flat vector, with discrete parts one-hot."""
 
     def __init__(self, seen: Spaces) -> None:
-        self._seen, self._space = seen, _rebuild(seen.source)
+        self._shape, self._dtype, self._space = (
+            seen.obs_shape,
+            seen.obs_dtype,
+            _rebuild(seen.source),
+        )
+        self._arrange: Callable[[Any], Any] = partial(spaces.flatten, self._space)
+        if seen.is_image:
+            self._arrange = self._channels_last
+        elif seen.source["kind"] == "array":
+            self._arrange = lambda obs: np.asarray(obs).ravel()  # the same, much faster
 
     def __call__(self, obs: Any) -> Array:
-        wanted = self._seen.obs_shape
-        if self._seen.is_image:
-            array = np.atleast_3d(obs)
-            if array.shape != wanted:
-                array = np.moveaxis(array, 0, -1)
-        else:
-            array = np.asarray(spaces.flatten(self._space, obs))
-        if array.shape != wanted:
+        array = self._arrange(obs)
+        if array.shape != self._shape:
             expected = self._space.shape or self._space
             raise DrqnError(f"An observation does not fit its space, which is {expected}.")
-        return array.astype(self._seen.obs_dtype, order="C")
+        return np.array(array, self._dtype, order="C")
+
+    def _channels_last(self, obs: Any) -> Array:
+        image = np.atleast_3d(obs)
+        return image if image.shape == self._shape else np.moveaxis(image, 0, -1)

@@ -7,12 +7,14 @@ from typing import Any, Protocol
 import gymnasium
 import numpy as np
 from ale_py.vector_env import AtariVectorEnv
+from gymnasium.wrappers import TimeLimit
 
 from ...common.errors import DrqnError
 from ...common.records import Array, Spaces
 from .observations import ObservationReader, read_spaces
 
 FRAME_SKIP = 4
+MOST_NO_OPS = 30
 ATARI_STEP_LIMIT = 27_000  # half an hour of play
 
 
@@ -36,54 +38,58 @@ class Simulator(Protocol):
 
 
 class AtariSimulator:
-    """One 84×84 grey frame a step, raw rewards, and whole games with all their lives."""
+    """One frame a step, raw rewards, and whole games with all their lives."""
 
     def __init__(
-        self, game: str, count: int, sticky: float, threads: int, max_steps: int | None
+        self, game: str, count: int, sticky: float, threads: int, max_steps: int, rgb: bool
     ) -> None:
+        height, width = (210, 160) if rgb else (84, 84)
         # Every option is spelled out: ALE's defaults stack frames, clip rewards and press FIRE.
         self._envs = AtariVectorEnv(
             game,
             count,
             num_threads=threads,
-            max_num_frames_per_episode=FRAME_SKIP
-            * min(max_steps or ATARI_STEP_LIMIT, ATARI_STEP_LIMIT),
+            max_num_frames_per_episode=FRAME_SKIP * max_steps,
             repeat_action_probability=sticky,
             full_action_space=False,
             autoreset_mode="SameStep",
-            img_height=84,
-            img_width=84,
-            grayscale=True,
+            img_height=height,
+            img_width=width,
+            grayscale=not rgb,
             stack_num=1,
             frameskip=FRAME_SKIP,
             maxpool=True,
-            noop_max=30,
+            noop_max=MOST_NO_OPS,
             episodic_life=False,
             life_loss_info=False,
             reward_clipping=False,
             use_fire_reset=False,
         )
-        envs = self._envs
-        self.spaces = read_spaces(envs.single_observation_space, envs.single_action_space)
+        # Grey keeps its stack of one, which is then read as its channel.
+        shape = (height, width, 3) if rgb else (1, height, width)
+        screen = gymnasium.spaces.Box(0, 255, shape, np.uint8)
+        self.spaces = read_spaces(screen, self._envs.single_action_space)
 
     def reset(self, seeds: Array) -> Array:
-        obs: Array = self._envs.reset(seed=seeds)[0]
-        return obs[:, 0, :, :, None]
+        return self._images(self._envs.reset(seed=seeds)[0])
 
     def step(self, actions: Array) -> Outcome:
         obs, reward, terminated, truncated, info = self._envs.step(actions)
         final_obs = info.get("final_obs", obs)[terminated | truncated]
-        return Outcome(
-            obs[:, 0, :, :, None], reward, terminated, truncated, final_obs[:, 0, :, :, None]
-        )
+        return Outcome(self._images(obs), reward, terminated, truncated, self._images(final_obs))
+
+    def _images(self, stacks: Array) -> Array:
+        return stacks.reshape(len(stacks), *self.spaces.obs_shape)
 
     def close(self) -> None:
         self._envs.close()
 
 
 class GymSimulator:
-    def __init__(self, make: Callable[[], gymnasium.Env[Any, Any]], count: int) -> None:
-        self._envs = [make() for _ in range(count)]
+    def __init__(
+        self, make: Callable[[], gymnasium.Env[Any, Any]], count: int, max_steps: int | None = None
+    ) -> None:
+        self._envs = [TimeLimit(make(), max_steps) if max_steps else make() for _ in range(count)]
         self.spaces = read_spaces(self._envs[0].observation_space, self._envs[0].action_space)
         self._read = ObservationReader(self.spaces)
 
@@ -92,17 +98,19 @@ class GymSimulator:
         return np.array([self._read(env.reset(seed=seed)[0]) for env, seed in pairs])
 
     def step(self, actions: Array) -> Outcome:
-        results = []
+        read, results, finals = self._read, [], []
         numbered = (actions + self.spaces.first_action).tolist()
         for env, action in zip(self._envs, numbered, strict=True):
             raw, reward, terminated, truncated, _ = env.step(action)
-            seen = self._read(raw)
-            following = self._read(env.reset()[0]) if terminated or truncated else seen
-            results.append((following, float(reward), bool(terminated), bool(truncated), seen))
-        obs, rewards, ends, cuts, last = map(np.array, zip(*results, strict=True))
-        if not all(np.isfinite(numbers).all() for numbers in (obs, rewards, last)):
+            if terminated or truncated:
+                finals.append(read(raw))
+                raw, _ = env.reset()
+            results.append((read(raw), float(reward), bool(terminated), bool(truncated)))
+        obs, rewards, ends, cuts = map(np.array, zip(*results, strict=True))
+        final_obs = np.array(finals) if finals else obs[:0]
+        if not all(np.isfinite(numbers).all() for numbers in (obs, rewards, final_obs)):
             raise DrqnError("The environment gave a reward or observation that is not finite.")
-        return Outcome(obs, rewards, ends, cuts, last[ends | cuts])
+        return Outcome(obs, rewards, ends, cuts, final_obs)
 
     def close(self) -> None:
         for env in self._envs:

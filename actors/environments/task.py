@@ -2,20 +2,21 @@
 
 import sys
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module, invalidate_caches
 from pathlib import Path
-from typing import Any
 
 import ale_py
 import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec, find_highest_version, parse_env_id
-from gymnasium.wrappers import TimeLimit
 
 from ...common.errors import DrqnError, describe, suggestion
 from ...common.settings import Settings
+from . import gridworld  # noqa: F401 - registers it
 from .arena import Arena
-from .simulators import AtariSimulator, GymSimulator, Simulator
+from .masked_ram import MaskedRam
+from .simulators import ATARI_STEP_LIMIT, AtariSimulator, GymSimulator, Simulator
 
 ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
 
@@ -34,16 +35,18 @@ class Task:
     def simulator(
         self, settings: Settings, count: int, threads: int = 1, max_steps: int | None = None
     ) -> Simulator:
-        if self.is_atari:
-            # Only the game is taken from the id, whose own frame skip would come on top of ours.
-            game = self.entry.kwargs["game"]
-            return AtariSimulator(game, count, settings.sticky or 0.0, threads, max_steps)
-
-        def make() -> gymnasium.Env[Any, Any]:
-            env = gymnasium.make(self.entry, disable_env_checker=True, **settings.env_kwargs)
-            return TimeLimit(env, max_steps) if max_steps else env
-
-        return GymSimulator(make, count)
+        if not self.is_atari:
+            make = partial(
+                gymnasium.make, self.entry, disable_env_checker=True, **settings.env_kwargs
+            )
+            return GymSimulator(make, count, max_steps)
+        # Only the game is taken from the id, whose own frame skip would come on top of ours.
+        game, sticky = self.entry.kwargs["game"], settings.sticky or 0.0
+        max_steps = min(max_steps or ATARI_STEP_LIMIT, ATARI_STEP_LIMIT)
+        if settings.atari_view == "ram":
+            console = partial(MaskedRam, game, settings.masked_bytes, sticky)
+            return GymSimulator(console, count, max_steps)
+        return AtariSimulator(game, count, sticky, threads, max_steps, settings.atari_view == "rgb")
 
     def arena(
         self,
@@ -61,12 +64,13 @@ class Task:
 def find_task(name: str, folder: str | None = None) -> Task:
     """`name` is a Gymnasium id, or module:Id with the module in `folder`, here or installed."""
     module, _, env_id = name.rpartition(":")
-    local = _import(module, [Path(folder or ".").expanduser(), Path()]) if module else None
+    local = import_own(module, folder) if module else None
     return Task(_look_up(env_id), local)
 
 
-def _import(module: str, folders: list[Path]) -> str | None:
+def import_own(module: str, folder: str | None) -> str | None:
     """Returns the folder that held the module, or None if it is an installed one."""
+    folders = [Path(folder or ".").expanduser(), Path()]
     top = module.partition(".")[0]
     holders = (f for f in folders if (f / top).is_dir() or (f / f"{top}.py").is_file())
     local = next((str(folder.resolve()) for folder in holders), None)
@@ -77,7 +81,7 @@ def _import(module: str, folders: list[Path]) -> str | None:
         import_module(module)
     except Exception as error:
         raise DrqnError(
-            f"Could not import the environment's module {module} from {local or folders[0]} "
+            f"Could not import the module {module} from {local or folders[0]} "
             f"or the installed packages ({describe(error)})."
         ) from error
     return local

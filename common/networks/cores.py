@@ -11,9 +11,14 @@ WIDE = 512  # units; at 256 the built-in LSTM is still the faster one
 
 
 class Core(nn.Module):
-    """(inputs [T, B, H], state [B, S]) -> (outputs [T, B, H], state [B, S])."""
+    """(inputs [T, B, H], prev_action [T, B], state [B, S]) -> (outputs [T, B, O], state [B, S])."""
 
     state_size: int
+    output_size: int
+    needs_fp32 = False
+
+    def hold_weights(self) -> None:
+        """Called on a network that only acts, each time its weights have been set."""
 
 
 @torch.no_grad()
@@ -28,11 +33,12 @@ def _lengthen_memory(rnn: nn.RNNBase) -> None:
 class Lstm(Core):
     def __init__(self, spaces: Spaces, settings: Settings) -> None:
         super().__init__()
-        self.state_size = 2 * settings.hidden_size
-        self.rnn = nn.LSTM(settings.hidden_size, settings.hidden_size)
+        self.output_size = settings.core_size or settings.hidden_size
+        self.state_size = 2 * self.output_size
+        self.rnn = nn.LSTM(settings.hidden_size, self.output_size)
         _lengthen_memory(self.rnn)
 
-    def forward(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, inputs: Tensor, prev_action: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         # For a single step, the built-in LSTM spends most of its time rearranging its weights.
         slow_when_wide = inputs.requires_grad or len(inputs) == 1
         if inputs.is_cpu and self.rnn.hidden_size >= WIDE and slow_when_wide:
@@ -45,11 +51,11 @@ class Lstm(Core):
 class Gru(Core):
     def __init__(self, spaces: Spaces, settings: Settings) -> None:
         super().__init__()
-        self.state_size = settings.hidden_size
-        self.rnn = nn.GRU(settings.hidden_size, settings.hidden_size)
+        self.state_size = self.output_size = settings.core_size or settings.hidden_size
+        self.rnn = nn.GRU(settings.hidden_size, self.output_size)
         _lengthen_memory(self.rnn)
 
-    def forward(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, inputs: Tensor, prev_action: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         outputs, after = self.rnn(inputs, state.to(inputs.dtype)[None].contiguous())
         return outputs, after[0].float()
 
@@ -59,7 +65,30 @@ class Memoryless(Core):
 
     def __init__(self, spaces: Spaces, settings: Settings) -> None:
         super().__init__()
-        self.state_size = 0
+        self.state_size, self.output_size = 0, settings.hidden_size
 
-    def forward(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, inputs: Tensor, prev_action: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         return torch.zeros_like(inputs), state
+
+
+class RollingWindow(Core):
+    """At every step, runs another core from a zero state over the latest few inputs.
+
+    The state is those inputs, so each is computed once however many windows hold it.
+    """
+
+    def __init__(self, core: Core, settings: Settings) -> None:
+        super().__init__()
+        self.core, self._length = core, settings.core_window
+        self.state_size = (self._length - 1) * settings.hidden_size
+        self.output_size = core.output_size
+
+    def forward(self, inputs: Tensor, prev_action: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        steps, count, width = inputs.shape
+        earlier = state.reshape(count, self._length - 1, width).transpose(0, 1)
+        line = torch.cat([earlier.to(inputs.dtype), inputs])
+        windows = torch.stack([line[at : at + steps] for at in range(self._length)]).flatten(1, 2)
+        zero = state.new_zeros(steps * count, self.core.state_size)
+        outputs, _ = self.core(windows, None, zero)  # an LSTM or GRU ignores the action
+        after = line[steps:].transpose(0, 1).flatten(1).float()
+        return outputs[-1].unflatten(0, (steps, count)), after

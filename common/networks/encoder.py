@@ -10,6 +10,7 @@ class Encoder(nn.Module):
     """Observations [N, ...] become features in two stages.
 
     `fixed` never trains, so the learner runs it once for the online and the target network.
+    `learned` takes a stack of `fixed`'s outputs, joined along their second dimension.
     """
 
     def __init__(self, fixed: nn.Module, learned: nn.Module) -> None:

@@ -2,7 +2,6 @@
 
 import math
 
-import torch
 from torch import Tensor, nn
 
 from ..records import Spaces
@@ -11,12 +10,17 @@ from .encoder import Encoder, symlog
 
 
 class Squash(nn.Module):
+    def __init__(self, of_bytes: bool) -> None:
+        super().__init__()
+        self._of_bytes = of_bytes
+
     def forward(self, obs: Tensor) -> Tensor:
         flat = obs.flatten(1)
-        return flat / 255 if obs.dtype == torch.uint8 else symlog(flat)
+        return flat / 255 if self._of_bytes else symlog(flat)
 
 
 class Mlp(Encoder):
     def __init__(self, spaces: Spaces, settings: Settings) -> None:
-        layer = nn.Linear(math.prod(spaces.obs_shape), settings.hidden_size)
-        super().__init__(Squash(), nn.Sequential(layer, nn.ReLU(inplace=True)))
+        squash = Squash(spaces.is_image or settings.atari_view == "ram")
+        layer = nn.Linear(settings.frame_stack * math.prod(spaces.obs_shape), settings.hidden_size)
+        super().__init__(squash, nn.Sequential(layer, nn.ReLU(inplace=True)))

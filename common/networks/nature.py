@@ -39,7 +39,7 @@ class NatureCnn(Encoder):
     fixed: Foreground
 
     def __init__(self, spaces: Spaces, settings: Settings) -> None:
-        channels = 16 * image_channels(spaces, "nature")
+        channels = 16 * settings.frame_stack * image_channels(spaces, "nature")
         layers = nn.Sequential()
         for conv in (nn.Conv2d(channels, 32, 2), nn.Conv2d(32, 64, 4, 2), nn.Conv2d(64, 64, 3)):
             assert conv.bias is not None

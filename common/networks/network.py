@@ -1,16 +1,17 @@
-"""The Q-network that actors, the learner and evaluation share."""
+"""The network that actors, the learner and evaluation share."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..codec import stored_spaces
 from ..parts import CORES, ENCODERS, load_part
 from ..records import Array, Spaces
 from ..seeds import Purpose, stream
 from ..settings import Settings
-from .cores import Core
+from .cores import Core, RollingWindow
 from .encoder import Encoder, symlog
 from .precision import choose_dtype, computing_in
 
@@ -21,61 +22,102 @@ def dense(inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, outputs), nn.LayerNorm(outputs), nn.ReLU())
 
 
+def _zero_linear(inputs: int, outputs: int) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs)
+    nn.init.zeros_(layer.weight)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+def _make_core(spaces: Spaces, settings: Settings) -> Core:
+    core: Core = load_part(CORES[settings.core])(spaces, settings)
+    return RollingWindow(core, settings) if settings.core_window else core
+
+
+def _blank(spaces: Spaces) -> Tensor:
+    return torch.from_numpy(np.zeros((1, *spaces.obs_shape), spaces.obs_dtype))
+
+
 class Network(nn.Module):
-    """Use in three stages: `prepare` and `embed` distinct frames, then `unroll` over time."""
+    """Use in three stages: `prepare` distinct frames, `embed` them, then `unroll` over time.
+
+    With --store-features, a frame is what `features` made of an observation.
+    """
+
+    told: Tensor
 
     def __init__(self, spaces: Spaces, settings: Settings, device: torch.device = CPU) -> None:
         super().__init__()
-        width = settings.hidden_size
-        self.spaces, self.device, self.dueling = spaces, device, settings.dueling
+        width, actions = settings.hidden_size, spaces.num_actions
+        self.spaces, self.settings, self.device = spaces, settings, device
+        self.stored_spaces = stored_spaces(spaces, settings)
         self.dtype = choose_dtype(settings.precision, spaces, device)
         self.encoder: Encoder = load_part(ENCODERS[settings.encoder])(spaces, settings)
         with torch.no_grad():
-            features = self.encoder.learned(self.encoder.fixed(self.blank_frame()))
+            stack = settings.frame_stack * [self.encoder.fixed(_blank(spaces))]
+            features = self.encoder.learned(torch.cat(stack, 1))
         self.projection = dense(features.shape[1], width)
-        self.history = nn.Linear(spaces.num_actions + 1, width)
-        self.core: Core = load_part(CORES[settings.core])(spaces, settings)
-        self.head = dense(width, width)
-        self.output = nn.Linear(width, spaces.num_actions + self.dueling)
-        nn.init.zeros_(self.output.weight)
-        nn.init.zeros_(self.output.bias)
+        self.history = nn.Linear(actions + 1, width)
+        told = actions * ["action" in settings.core_inputs] + ["reward" in settings.core_inputs]
+        self.register_buffer("told", torch.tensor(told), persistent=False)
+        self.core = _make_core(spaces, settings)
+        self.head: nn.Module = nn.Identity()
+        self.output: nn.Module = nn.Identity()  # a core that plans gives the values itself
+        self._sees_embedding = settings.core == "none"
+        if settings.uses("head"):
+            if settings.head == "residual":
+                self.head, self._sees_embedding = dense(width, width), True
+            self.output = _zero_linear(self.core.output_size, actions + settings.dueling)
+        if settings.on_policy:
+            hidden = dense(self.core.output_size + width, width)
+            self.baseline = nn.Sequential(hidden, _zero_linear(width, 1))
         self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def blank_frame(self) -> Tensor:
-        return torch.from_numpy(np.zeros((1, *self.spaces.obs_shape), self.spaces.obs_dtype))
+        return _blank(self.stored_spaces)
 
-    def prepare(self, frames: Tensor) -> Tensor:
+    def features(self, obs: Tensor) -> Tensor:
         """The encoder's fixed stage. [N, ...] -> [N, ...]."""
         with computing_in(self.dtype, self.device):
-            prepared: Tensor = self.encoder.fixed(frames)
-        return prepared
+            features: Tensor = self.encoder.fixed(obs)
+        return features
 
-    def embed(self, prepared: Tensor) -> Tensor:
-        """[N, ...] -> [N, H]."""
+    def prepare(self, frames: Tensor) -> Tensor:
+        return frames if self.settings.store_features else self.features(frames)
+
+    def embed(self, stack: Sequence[Tensor]) -> Tensor:
+        """--frame-stack prepared frames [N, ...], oldest first -> [N, H]."""
         with computing_in(self.dtype, self.device):
-            embedding: Tensor = self.projection(self.encoder.learned(prepared))
+            joined = stack[0] if len(stack) == 1 else torch.cat(list(stack), 1)
+            embedding: Tensor = self.projection(self.encoder.learned(joined))
         return embedding.float()
 
     def unroll(
         self, embedding: Tensor, prev_action: Tensor, prev_reward: Tensor, state: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """([T, B, H], [T, B], [T, B], [B, S]) -> (Q-values [T, B, A], state [B, S])."""
+        """([T, B, H], [T, B], [T, B], [B, S]) -> (Q-values [T, B, A], state [B, S]).
+
+        For an on-policy algorithm, the values are the policy's logits and then its baseline.
+        """
         actions = torch.arange(self.spaces.num_actions, device=self.device)
         history = torch.cat([prev_action[..., None] == actions, symlog(prev_reward)[..., None]], -1)
-        inputs = embedding + self.history(history)
+        inputs = embedding + self.history(history * self.told)
         # A GPU gains little from bf16 here, and cuDNN would turn it into fp16.
-        dtype = self.dtype if self.device == CPU else torch.float32
+        dtype = self.dtype if self.device == CPU and not self.core.needs_fp32 else torch.float32
         with computing_in(dtype, self.device):
-            memory, state = self.core(inputs.to(dtype), state)
-            hidden = self.head(memory + embedding)
+            memory, state = self.core(inputs.to(dtype), prev_action, state)
+            hidden = self.head(memory + embedding if self._sees_embedding else memory)
         q = self.output(hidden.float())  # bf16 could not tell close actions apart
-        if self.dueling:
+        if self.settings.dueling:
             value, advantage = q[..., :1], q[..., 1:]
             q = value + advantage - advantage.mean(-1, keepdim=True)
+        if self.settings.on_policy:  # detached, so that the baseline's loss cannot bend the policy
+            q = torch.cat([q, self.baseline(torch.cat([memory, embedding], -1).detach())], -1)
         return q, state
 
     def _heavy_matrices(self) -> Iterator[nn.Parameter]:
-        for part in (self.encoder, self.projection, self.core, self.head):
+        core = [] if self.core.needs_fp32 else [self.core]
+        for part in (self.encoder, self.projection, *core, self.head):
             yield from (parameter for parameter in part.parameters() if parameter.dim() > 1)
 
     def cast_for_acting(self) -> None:

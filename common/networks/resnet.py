@@ -3,6 +3,7 @@
 Folding is faster, and it leaves nothing by which one window of a batch could affect another.
 """
 
+from functools import partial
 from itertools import pairwise
 
 import torch
@@ -39,7 +40,7 @@ class Normalize(nn.Module):
         return normal.to(active_dtype(frames.device)).permute(0, 3, 1, 2)
 
 
-def fold(model: nn.Module, layers: int, channels: int) -> nn.Sequential:
+def fold(model: nn.Module, layers: int, channels: int, stack: int = 1) -> nn.Sequential:
     """The stem and first stages of a torchvision ResNet-18, which is changed in place."""
     model.eval()
     for module in list(model.modules()):
@@ -51,6 +52,7 @@ def fold(model: nn.Module, layers: int, channels: int) -> nn.Sequential:
     assert isinstance(stem, nn.Conv2d)
     if channels == 1:  # the same as showing the grey frame on all three channels
         stem.weight = nn.Parameter(stem.weight.detach().sum(1, keepdim=True))
+    stem.weight = nn.Parameter(stem.weight.detach().repeat(1, stack, 1, 1) / stack)
     # Pooling before the ReLU gives the same result for a quarter of the ReLU's work.
     return nn.Sequential(stem, pool, relu, *stages[:layers])
 
@@ -63,12 +65,15 @@ class ResNet18(Encoder):
                 f"--encoder resnet18 needs grey or RGB images, not {channels} channels; "
                 "use --encoder nature."
             )
-        trunk = fold(resnet18(), settings.resnet_layers, channels)
+        # A frozen trunk sees one frame at a time, and it is the features that are stacked.
+        stack = settings.frame_stack if settings.fine_tune else 1
+        folded = partial(fold, layers=settings.resnet_layers, channels=channels, stack=stack)
+        trunk = folded(resnet18())
         pooling = nn.AdaptiveAvgPool2d(1) if settings.resnet_pool else nn.Identity()
         stages = nn.Sequential(Normalize(channels), trunk, pooling, FlattenMap())
         split = 1 if settings.fine_tune else len(stages)
         super().__init__(stages[:split], stages[split:])
-        self._settings, self._channels = settings, channels
+        self._settings, self._folded = settings, folded
 
     def initialize(self, sample: Tensor) -> None:
         source, model = self._settings.resnet_weights, resnet18()
@@ -77,5 +82,4 @@ class ResNet18(Encoder):
         except RuntimeError as error:
             raise DrqnError(f"{source} does not hold a torchvision ResNet-18's weights.") from error
         trunk = (self.learned if self._settings.fine_tune else self.fixed).get_submodule("1")
-        folded = fold(model, self._settings.resnet_layers, self._channels)
-        trunk.load_state_dict(folded.state_dict())
+        trunk.load_state_dict(self._folded(model).state_dict())

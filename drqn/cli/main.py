@@ -5,7 +5,7 @@ import sys
 import time
 from argparse import Namespace
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from ..common.errors import DrqnError
 from ..common.settings import RULES, parse_value
@@ -29,10 +29,15 @@ def evaluate(arguments: Namespace) -> None:
     flickers = [parse_value("flicker", value) for value in arguments.flicker or []]
     from ..runs.saved import evaluate
 
+    clear = None  # the score without flicker
     for flicker in flickers or [None]:
         result = evaluate(
             arguments.run, arguments.episodes, arguments.seed, flicker, arguments.epsilon
         )
+        if flicker == 0:
+            clear = result.return_mean
+        if clear and clear > 0 and len(flickers) > 1:
+            result = replace(result, score_kept=result.return_mean / clear)
         print(json.dumps(asdict(result)) if arguments.json else f"Policy {result}", flush=True)
 
 

@@ -8,7 +8,8 @@ from typing import NoReturn
 
 from ..common import values
 from ..common.errors import DrqnError, suggestion
-from ..common.settings import RULES, Settings, flag
+from ..common.rules import flag
+from ..common.settings import RULES, Settings
 
 
 class Parser(argparse.ArgumentParser):

@@ -9,6 +9,7 @@ import joblib
 import psutil
 import torch
 
+from ..common.codec import stored_spaces
 from ..common.errors import DrqnError
 from ..common.networks.precision import has_bf16
 from ..common.records import Spaces
@@ -77,12 +78,16 @@ def _gigabytes(size: float) -> str:
 
 
 def _check_working_memory(spaces: Spaces, settings: Settings, memory: int) -> None:
-    frame = math.prod(spaces.obs_shape) * spaces.obs_dtype.itemsize
+    stored = stored_spaces(spaces, settings)
+    frame = math.prod(stored.obs_shape) * stored.obs_dtype.itemsize
     rows = settings.batch_size * (settings.burn_in + settings.trace_length)
+    row = settings.frame_stack * frame + 16 * settings.hidden_size * max(1, settings.core_window)
+    model = settings.latent_states**2 * (rows + spaces.num_actions) * (settings.core == "qmdp")
     needs = {
         "--num-actors": 0 if settings.serial else settings.num_actors * ACTOR_BYTES,
         "--envs-per-actor": settings.num_envs * settings.chunk_length * frame,
-        "--batch-size or --trace-length": rows * 4 * (frame + 16 * settings.hidden_size),
+        "--batch-size or --trace-length": 4 * rows * row,
+        "--latent-states": 16 * model,
     }
     if (total := sum(needs.values())) > memory:
         raise DrqnError(
@@ -111,6 +116,7 @@ def _replay_bytes(request: Request, settings: Settings, memory: int) -> int:
             )
         cap = max(cap, int(wanted))
     window = settings.burn_in + settings.trace_length + 2 * settings.chunk_length
+    window += settings.frame_stack - 1
     if settings.replay_steps < (least := settings.num_envs * window):
         raise DrqnError(
             f"--replay-steps must be at least {least:,}, to hold a window from each environment."

@@ -12,15 +12,14 @@ from typing import Any
 from .. import presets
 from ..actors.environments.task import Task, find_task
 from ..actors.probe import Probe, probe
+from ..actors.shaping import find_shaping
 from ..common.errors import DrqnError, blaming
-from ..common.settings import RULES, Settings, flag, parse_settings
-from ..runs.config import Config, read_config
+from ..common.rules import flag
+from ..common.settings import RULES, Settings, parse_settings
+from ..runs.config import Config, read_config, restore_settings
 from ..runs.folder import RunFolder
 
 Values = dict[str, Any]
-
-# What an unused setting becomes, where that is not its default.
-SWITCHED_OFF: Values = {"burn_in": 0, "sticky": None}
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +59,7 @@ def resolve(
     if not implied:
         base = presets.defaults_for(simulator.spaces, task.is_atari) | base
     settings = replace(_combine(task, base, from_file.settings, flags), env_dir=task.folder)
+    find_shaping(settings, task)
     preset = saved.preset if saved else implied
     return Request(
         settings, frozenset(asked), preset, task, probe(task, settings), folder, bool(saved)
@@ -87,10 +87,11 @@ def _kept_on_resume(saved: Values, by_folder: bool) -> Values:
 
 
 def _check_same_run(folder: RunFolder, saved: Values, asked: Values) -> None:
+    run = restore_settings(saved)  # a setting newer than the run had its default there
     for name, value in asked.items():
-        if not RULES[name].adjustable and saved.get(name, value) != value:
+        if not RULES[name].adjustable and run.uses(name) and (was := getattr(run, name)) != value:
             raise DrqnError(
-                f"{folder.path} holds a run with {flag(name)} {saved[name]}, which cannot resume "
+                f"{folder.path} holds a run with {flag(name)} {was}, which cannot resume "
                 f"with {value}; choose another --run-dir."
             )
 
@@ -100,11 +101,9 @@ def _combine(task: Task, base: Values, from_file: Values, flags: Values) -> Sett
     game: Values = {} if task.is_atari else {"sticky": None}
     before_flags = Settings(**base | from_file | game)
     settings = Settings(**base | from_file | flags | game)
-    unused = [name for name in RULES if not settings.uses(name)]
-    for name in unused:
+    for name in settings.idle():
         if name in flags or (name in from_file and not before_flags.uses(name)):
             needs = RULES[name].needs
             assert needs is not None
             raise DrqnError(f"{flag(name)} would be ignored: it applies only {needs.wording}.")
-    default = Settings()
-    return replace(settings, **{n: SWITCHED_OFF.get(n, getattr(default, n)) for n in unused})
+    return settings.in_effect()

@@ -55,32 +55,37 @@ class Job:
     def background(self) -> Executor:
         return Inline() if self.settings.serial else ThreadPoolExecutor(1)
 
+    def weight_carrier(self) -> Executor:
+        """An on-policy actor must not play on while new weights are on their way."""
+        return Inline() if self.settings.on_policy else self.background()
+
 
 def make_replay_server(job: Job) -> ReplayServer:
-    steps = job.before.env_steps
-    rng = stream(job.settings.seed, Purpose.SAMPLING, steps)
-    return ReplayServer(job.store(), job.settings, job.replay_bytes, steps, rng)
+    rng = stream(job.settings.seed, Purpose.SAMPLING, job.before.env_steps)
+    return ReplayServer(job.store(), job.settings, job.replay_bytes, job.before, rng)
 
 
 def make_actor(job: Job, index: int) -> "Actor":
     from ..actors.actor import Actor
     from ..actors.agent import Agent
     from ..actors.recorder import Recorder
+    from ..actors.shaping import Shaper, find_shaping
     from ..common.networks.network import restored_network
 
     settings, store, count = job.settings, job.store(), job.settings.envs_per_actor
-    replay = ReplayWriter(store, index, job.before.env_steps)
+    replay = ReplayWriter(store, index, job.before)
     identity = (index, replay.incarnation)
     arena_rng, rng = stream(settings.seed, Purpose.ACTING, job.before.env_steps, *identity).spawn(2)
     network = restored_network(job.spaces, settings, None)
+    spaces, shaping = network.stored_spaces, find_shaping(settings, job.task)
     return Actor(
         index,
         settings,
         job.task.arena(settings, count, arena_rng),
         Agent(network, count),
-        Recorder(identity, count, settings.chunk_length, job.spaces, network.core.state_size),
-        replay,
-        WeightSubscriber(store, job.background()),
+        Recorder(identity, count, settings.chunk_length, spaces, network.core.state_size),
+        Shaper(replay, shaping) if shaping else replay,
+        WeightSubscriber(store, job.weight_carrier()),
         rng,
     )
 
@@ -105,12 +110,13 @@ def make_learner(job: Job, tensors: bytes) -> "Learner":
     update = Update(job.spaces, job.settings, device)
     update.restore(load(tensors))
     replay = ReplayReader(store)
-    builder = BatchBuilder(job.settings, job.spaces, update.online.core.state_size, on_gpu)
+    network = update.online
+    builder = BatchBuilder(job.settings, network.stored_spaces, network.core.state_size, on_gpu)
     return Learner(
         job.settings,
         update,
-        job.before.updates,
+        job.before,
         Prefetcher(replay, builder, update, job.background()),
         replay,
-        WeightPublisher(store, job.background()),
+        WeightPublisher(store, job.weight_carrier()),
     )

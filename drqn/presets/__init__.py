@@ -48,10 +48,13 @@ def canonical_name(name: object) -> str:
 
 
 def load_preset(name: str) -> dict[str, Any]:
-    return parse_settings(tomllib.loads(FILES[name].read_text("utf-8")))
+    """Like a config file, a preset may build on another that its `preset` key names."""
+    table = tomllib.loads(FILES[name].read_text("utf-8"))
+    base = load_preset(table.pop("preset")) if "preset" in table else {}
+    return base | parse_settings(table)
 
 
 def defaults_for(spaces: Spaces, is_atari: bool) -> dict[str, Any]:
     if is_atari:
-        return {}
+        return {} if spaces.is_image else {"encoder": "mlp"}
     return OWN_ENVIRONMENT | (OWN_IMAGES if spaces.is_image else OWN_VECTORS)

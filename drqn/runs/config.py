@@ -51,7 +51,7 @@ def saved_values(settings: Settings) -> dict[str, Any]:
 
 def restore_settings(values: dict[str, Any]) -> Settings:
     """The inverse of `saved_values`."""
-    return replace(Settings(sticky=None), **values)
+    return replace(Settings(sticky=None), **values).in_effect()
 
 
 def config_text(settings: Settings, preset: str | None) -> str:

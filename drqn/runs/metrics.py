@@ -17,6 +17,7 @@ TAGS = {  # CleanRL's names, where it has one
     "actor_length_mean": "charts/episodic_length",
     "steps_per_second": "charts/SPS",
     "epsilon": "charts/epsilon",
+    "learning_rate": "charts/learning_rate",
     "td_loss": "losses/td_loss",
     "q_mean": "losses/q_values",
     "grad_norm": "losses/grad_norm",

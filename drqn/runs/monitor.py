@@ -31,6 +31,7 @@ class Monitor:
         self._before, self._started = before, started
         self.replay = ReplayReport(before.env_steps, 0, 0, 0, 0.0, 0, finished=False)
         self._updates, self._episodes = before.updates, before.episodes
+        self._learning_rate: float | None = None
         self._scores: deque[tuple[float, int]] = deque(maxlen=RECENT_EPISODES)
         self._actors: dict[int, ActorReport] = {}
         self._sums, self._summed = np.zeros(len(STATISTICS)), 0  # since the last row
@@ -47,7 +48,7 @@ class Monitor:
                     self._scores += report.scores
                     self._episodes += len(report.scores)
                 case LearnerReport():
-                    self._updates = report.updates
+                    self._updates, self._learning_rate = report.updates, report.learning_rate
                     self._sums += np.sum(report.statistics, axis=0)
                     self._summed += len(report.statistics)
                 case ReplayReport():
@@ -80,7 +81,8 @@ class Monitor:
             "steps_per_second": ratio(steps_now - steps_then, now - then),
             "actor_return_mean": _mean(score for score, _ in self._scores),
             "actor_length_mean": _mean(length for _, length in self._scores),
-            "epsilon": _mean(actor.epsilon for actor in actors),
+            "epsilon": _mean(actor.epsilon for actor in actors if actor.epsilon is not None),
+            "learning_rate": self._learning_rate,
             **{
                 name: ratio(float(self._sums[i]), self._summed) for i, name in enumerate(STATISTICS)
             },

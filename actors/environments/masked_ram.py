@@ -1,0 +1,38 @@
+"""An Atari game seen through its RAM, of which some bytes are hidden at each step."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+from ale_py.env import AtariEnv
+
+from ...common.records import Array
+from .simulators import FRAME_SKIP, MOST_NO_OPS
+
+
+class MaskedRam(gymnasium.Env[Array, int]):
+    def __init__(self, game: str, masked_bytes: int = 20, sticky: float = 0.25) -> None:
+        self._console = AtariEnv(
+            game, obs_type="ram", frameskip=FRAME_SKIP, repeat_action_probability=sticky
+        )
+        self._masked_bytes = masked_bytes
+        self.observation_space = self._console.observation_space
+        self.action_space = self._console.action_space
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Array, dict[str, Any]]:
+        super().reset(seed=seed)
+        ram, _ = self._console.reset(seed=seed)
+        for _ in range(self.np_random.integers(MOST_NO_OPS // FRAME_SKIP + 1)):
+            ram, *_ = self._console.step(0)
+        return self._mask(ram), {}
+
+    def step(self, action: int) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+        ram, reward, terminated, truncated, _ = self._console.step(action)
+        return self._mask(ram), reward, terminated, truncated, {}
+
+    def _mask(self, ram: Array) -> Array:
+        masked = np.array(ram)
+        masked[self.np_random.permutation(len(ram))[: self._masked_bytes]] = 0
+        return masked

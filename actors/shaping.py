@@ -1,0 +1,95 @@
+"""Reward shaping: a bonus for each step, which reaches the learning targets and nothing else."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ..common.codec import rows_of, with_rows
+from ..common.errors import DrqnError, blaming
+from ..common.ports import ChunkSink
+from ..common.records import Array, Chunk, Ending, EpisodeId
+from ..common.settings import Settings
+from .environments.task import Task, import_own
+
+Shaping = Callable[[Array, Array], Array]  # a whole episode's (actions [T], rewards [T]) -> [T]
+
+LONGEST_EPISODE = 100_000  # steps
+
+# In Assault, FIRE does nothing: UP shoots upwards, and RIGHTFIRE and LEFTFIRE along the ground.
+SHOTS, MOVES = (2, 5, 6), (3, 4)
+MOVE_COST = 0.01
+
+
+def assault_bonus(actions: Array, rewards: Array) -> Array:
+    """The ResNet-LSTM report's: time left to live, a recent shot, and a cost for each move."""
+    t = np.arange(len(actions))
+    latest_shot = np.maximum.accumulate(np.where(np.isin(actions, SHOTS), t, -np.inf))
+    survival = (len(actions) - t) / 10_000
+    firing = 0.1 * (
+        1 - np.tanh((t - latest_shot) / 10)
+    )  # 0.2 / (1 + exp(x / 5)), never overflowing
+    return np.asarray(survival + firing - MOVE_COST * np.isin(actions, MOVES))
+
+
+def find_shaping(settings: Settings, task: Task) -> Shaping | None:
+    if settings.shaping == "none":
+        return None
+    if settings.shaping == "assault":
+        if not task.is_atari or task.entry.kwargs["game"] != "assault":
+            raise DrqnError(f"--shaping assault is for ALE/Assault-v5, not {settings.env}.")
+        return assault_bonus
+    module, name = settings.shaping.split(":")
+    import_own(module, settings.env_dir)
+    shaping: Shaping | None = getattr(sys.modules[module], name, None)
+    if not callable(shaping):
+        raise DrqnError(f"--shaping names {name}, which is not a function of the module {module}.")
+    return shaping
+
+
+class Shaper:
+    """A way into replay that holds each episode back until it ends: a bonus may depend on that."""
+
+    def __init__(self, replay: ChunkSink, shaping: Shaping) -> None:
+        self._replay, self._shaping = replay, shaping
+        self._held: dict[EpisodeId, list[Chunk]] = defaultdict(list)
+
+    @property
+    def env_steps(self) -> int:
+        return self._replay.env_steps
+
+    @property
+    def episodes(self) -> int:
+        return self._replay.episodes
+
+    def has_room(self) -> bool:
+        return self._replay.has_room()
+
+    def write(self, chunks: Sequence[Chunk], steps_played: int) -> None:
+        shaped = []
+        for chunk in chunks:
+            header = chunk.header
+            self._held[header.episode].append(chunk)
+            if header.ending != Ending.RUNNING:
+                shaped += self._shape(self._held.pop(header.episode))
+            elif header.position * header.rows > LONGEST_EPISODE:
+                raise DrqnError(
+                    f"--shaping needs whole episodes, and one has passed {LONGEST_EPISODE:,} "
+                    "steps; give the environment a time limit."
+                )
+        self._replay.write(shaped, steps_played)
+
+    def _shape(self, episode: list[Chunk]) -> list[Chunk]:
+        rows = np.concatenate([rows_of(chunk.payload) for chunk in episode])
+        actions, rewards = rows["prev_action"][1:].copy(), rows["prev_reward"][1:].copy()
+        with blaming("The --shaping function"):
+            bonus = np.asarray(self._shaping(actions, rewards), np.float32)
+        if bonus.shape != actions.shape or not np.isfinite(bonus).all():
+            raise DrqnError("The --shaping function must give one finite number for each step.")
+        rows["bonus"][:-1] = bonus
+        parts = np.split(rows, np.cumsum([chunk.header.rows for chunk in episode])[:-1])
+        return [
+            Chunk(chunk.header, with_rows(chunk.payload, part))
+            for chunk, part in zip(episode, parts, strict=True)
+        ]

@@ -1,0 +1,100 @@
+"""What benchmarks/methods.py runs. Each arm is a call of `drqn.train`."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Comparison:
+    name: str
+    title: str
+    shared: dict
+    arms: dict  # label -> settings
+    seeds: tuple = (1, 2, 3)
+    episodes: int = 1000  # of each evaluation
+    flickers: tuple = (None,)  # to evaluate at; None is the run's own
+    random_play: bool = True
+
+
+def presets(*names):
+    return {name: {"preset": name} for name in names}
+
+
+GRIDWORLD = {"env": "drqn/Gridworld-v0", "encoder": "mlp", "serial": True}
+
+# The DRQN paper's presets, scaled to a task that a core learns in a minute.
+SMALL_DRQN = GRIDWORLD | {
+    "hidden_size": 64,
+    "envs_per_actor": 128,
+    "optimizer": "adam",
+    "learning_rate": 2e-3,
+    "gamma": 0.9,
+    "replay_ratio": 3,
+    "learning_starts": 10_000,
+    "epsilon_steps": 100_000,
+    "target_interval": 50,
+    "weight_interval": 20,
+    "total_steps": 400_000,
+}
+# As many steps in an update as DRQN's 32 windows of 10, and so as many updates.
+STACKS = {name: {"preset": name, "batch_size": 320} for name in ("dqn-4", "dqn-10")}
+
+SMALL_REPORT = {"atari_view": "grey", "resnet_layers": 2, "total_steps": 70_000, "serial": True}
+STEP_LR = {"lr_schedule": "step", "learning_rate": 0.005, "lr_period": 25, "lr_factor": 0.8}
+QMDP_NETWORKS = presets("qmdp", "qmdp-fixed", "qmdp-gru")
+
+COMPARISONS = [
+    Comparison(
+        "gridworld",
+        "Limited gridworld",
+        {"preset": "gridworld"},
+        {"lstm": {}, "none": {"core": "none", "serial": True}},
+    ),
+    *(
+        Comparison(game, f"Flickering {game.title()}", {"max_time": "40m"}, presets(game), (0,), 30)
+        for game in ("assault", "bowling")
+    ),
+    Comparison(
+        "drqn",
+        "Gridworld, flicker 0.5",
+        SMALL_DRQN,
+        presets("drqn-random", "drqn-sequential") | STACKS,
+    ),
+    Comparison(
+        "generalisation",
+        "Gridworld, trained without flicker",
+        SMALL_DRQN | {"flicker": 0},
+        presets("drqn-random") | {"dqn-4": STACKS["dqn-4"]},
+        episodes=400,
+        flickers=tuple(tenths / 10 for tenths in range(10)),
+        random_play=False,
+    ),
+    Comparison(
+        "shaping",
+        "Assault, the report's methods",
+        SMALL_REPORT,
+        {
+            f"{rewards}-{name}": {"preset": f"assault-{rewards}"} | schedule
+            for rewards in ("crafted", "vanilla")
+            for name, schedule in (("cosine", {}), ("step", STEP_LR))
+        },
+        seeds=(1, 2),
+        episodes=12,
+    ),
+    *(
+        Comparison(
+            f"qmdp-{game.lower()}",
+            f"{game}, masked RAM",
+            {"env": f"ALE/{game}-v5", "total_steps": 200_000, "serial": True},
+            QMDP_NETWORKS,
+            seeds=(1,),
+            episodes=30,
+        )
+        for game in ("Carnival", "SpaceInvaders", "StarGunner")
+    ),
+    Comparison(
+        "qmdp-gridworld",
+        "Gridworld, policy gradient",
+        GRIDWORLD | {"gamma": 0.9, "envs_per_actor": 32, "batch_size": 32, "total_steps": 400_000},
+        QMDP_NETWORKS,
+    ),
+]

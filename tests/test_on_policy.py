@@ -1,0 +1,104 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from rig import small
+
+import drqn
+from drqn.launch.crew import take_turn
+from drqn.learner.policy_loss import PolicyLoss, clipped_gain
+from drqn.learner.unroll import prepare, unroll
+
+CPU = torch.device("cpu")
+
+
+def test_ppo_stops_paying_beyond_the_clip_but_never_stops_charging():
+    ratio, advantage = torch.tensor([1.5, 0.5, 1.5, 0.5, 1.1]), torch.tensor([2, 2, -2, -2, 2])
+    assert clipped_gain(ratio, advantage, 0.2).tolist() == pytest.approx([2.4, 1, -3, -1.6, 2.2])
+
+
+@pytest.fixture
+def two_steps(make_rig):
+    """Action 0 earned 3 and then action 1 earned 1, each chosen with probability 1/3."""
+    kwargs = {"lengths": [2], "rewards": [3, 1]}
+    rig = make_rig(env_kwargs=kwargs, algorithm="policy-gradient", batch_size=1)
+    rig.play()
+    batch = rig.batch()
+    trace = batch.trace._replace(prev_action=torch.tensor([[-1], [0], [1]]))
+    return batch._replace(trace=trace, log_prob=torch.full((2, 1), -math.log(3)))
+
+
+def loss_and_gradient(batch, baseline, **changes):
+    outputs = torch.zeros(3, 1, 4)
+    outputs[:, 0, 3] = torch.tensor(baseline)
+    plain = {"gamma": 1.0, "td_lambda": 1.0, "rewards": "raw", "entropy_bonus": 0.0}
+    loss = PolicyLoss(small(**plain | changes), CPU)(outputs.requires_grad_(), None, batch)
+    loss.value.backward()
+    return loss, outputs.grad[:2, 0].numpy()
+
+
+@pytest.mark.parametrize("algorithm", ["policy-gradient", "ppo"])
+def test_the_gradient_is_the_advantage_times_that_of_the_log_probability(two_steps, algorithm):
+    # Returns 4 and 1, less the baselines, are −0.5 and 0.5: standardised, −1 and 1.
+    loss, gradient = loss_and_gradient(two_steps, [4.5, 0.5, 99], algorithm=algorithm)
+    assert loss.td_loss == 0.125
+    expected = [[1 / 3, -1 / 6, -1 / 6, 0.25], [1 / 6, -1 / 3, 1 / 6, -0.25]]
+    assert gradient == pytest.approx(np.array(expected), abs=1e-6)
+
+
+def test_ppo_leaves_alone_an_action_that_has_already_gained_enough(two_steps):
+    older = two_steps._replace(log_prob=torch.tensor([[1 / 3], [1 / 6]]).log())
+    _, clipped = loss_and_gradient(older, [4.5, 0.5, 0], algorithm="ppo")
+    _, plain = loss_and_gradient(older, [4.5, 0.5, 0], algorithm="policy-gradient")
+    assert not clipped[1, :3].any()
+    assert plain[1, :3] == pytest.approx([1 / 3, -2 / 3, 1 / 3])
+
+
+def test_the_entropy_bonus_by_hand(two_steps):
+    loss, _ = loss_and_gradient(two_steps, [4.5, 0.5, 0], algorithm="ppo", entropy_bonus=0.5)
+    assert loss.value.item() == pytest.approx(0.125 - 0.5 * math.log(3))
+
+
+@pytest.mark.parametrize("core", ["gru", "qmdp"])
+def test_the_learner_finds_the_probabilities_that_the_actor_sampled_with(make_rig, core):
+    rig = make_rig(env_kwargs={"lengths": [3, 50]}, algorithm="ppo", core=core, trace_length=32)
+    for _ in range(6):
+        rig.play()
+        batch = rig.batch()
+        logits = unroll(rig.network, batch, prepare(rig.network, batch), None)[:-1, :, :-1]
+        actions = batch.trace.prev_action[1:].clamp(min=0)[..., None]
+        found = logits.log_softmax(-1).gather(-1, actions)[..., 0][batch.valid].detach()
+        assert (found - batch.log_prob[batch.valid]).abs().max() < 2e-3 < found.std() / 3
+
+
+def test_actors_wait_for_a_slow_learner_and_go_on_with_its_newest_weights(make_rig):
+    rig = make_rig(env_kwargs={"lengths": [100]}, algorithm="policy-gradient", trace_length=32)
+    learner, (actor,) = rig.learner(), rig.actors
+    for _ in range(8):
+        rig.play(3)
+        played = rig.server.report().env_steps
+        rig.play(3)
+        assert rig.server.report().env_steps == played
+        while not actor.wait():
+            take_turn(learner)
+            take_turn(rig.server)
+        assert actor.report().weights_version == learner.report().updates > 0
+    report = rig.server.report()
+    assert report.stored_steps < 600 < played / 3
+
+
+@pytest.mark.parametrize(
+    ("changes", "epochs"),
+    [
+        ({"algorithm": "policy-gradient", "core": "qmdp", "learning_rate": 0.02}, 1),
+        ({"algorithm": "ppo", "learning_rate": 0.005}, 4),
+    ],
+    ids=["qmdp", "ppo"],
+)
+def test_a_memory_task_is_learned_on_policy(changes, epochs):
+    recall = {"env": "toy_envs:Recall-v0", "env_kwargs": {"delay": 2}, "eval_episodes": 200}
+    sizes = {"hidden_size": 32, "batch_size": 80, "total_steps": 24_000 // epochs}
+    result = drqn.train(**recall, **sizes, **changes, serial=True)
+    assert result.eval_return_mean > 0.6  # without memory, 0.25
+    assert result.replay_ratio == pytest.approx(epochs, rel=0.1)
