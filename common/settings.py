@@ -65,6 +65,7 @@ class Settings:
     sticky: float | None = setting(
         0.25, number(0, 1), "probability that an Atari frame repeats the last action", ATARI
     )
+    frame_skip: int = setting(4, count(2, 60), "emulator frames in a step", ATARI)
     atari_view: str = setting(
         "grey", choice(["grey", "rgb", "ram"]),
         "grey: 84×84 pixels; rgb: the whole 210×160 screen; ram: the console's 128 bytes", ATARI,
@@ -256,6 +257,10 @@ class Settings:
     precision: str = setting(
         "auto", choice(["auto", "bf16", "fp32"]),
         "bf16, fp32, or auto: bf16 for images where the processor has it", adjustable=True,
+    )  # fmt: skip
+    average_updates: int = setting(
+        1, count(1, 10**6), "latest updates over which the saved policy's weights are averaged",
+        adjustable=True,
     )  # fmt: skip
     eval_episodes: int = setting(
         10, count(0, 10**6), "episodes of the evaluation that ends a call", adjustable=True

@@ -34,7 +34,7 @@ class Header(Struct, frozen=True):
 @dataclass(frozen=True, slots=True)
 class Checkpoint:
     header: Header
-    tensors: dict[str, Tensor]  # online/…, target/… and optimizer/…
+    tensors: dict[str, Tensor]  # online/…, target/…, average/… and optimizer/…
 
 
 def part(tensors: Mapping[str, Tensor], name: str) -> dict[str, Tensor]:

@@ -50,6 +50,7 @@ class Learner:
         self._collect()  # of the update before, while a GPU works on this one
         self._running = plan, result
         self._updates += 1
+        self._update.average.follow(self._updates)
         if self._settings.on_policy:
             self._hand_back()
             return

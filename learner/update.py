@@ -8,6 +8,7 @@ from torch import Tensor
 from ..common.networks.network import Network, host_copy
 from ..common.records import Spaces
 from ..common.settings import Settings
+from .average import WeightAverage
 from .batch import Batch
 from .checkpoint import part
 from .loss import QLoss
@@ -25,6 +26,7 @@ class Update:
         self._target = None
         if not settings.on_policy:
             self._target = Network(spaces, settings, device).requires_grad_(False)
+        self.average = WeightAverage(self._trained, settings.average_updates)
         self._loss = (PolicyLoss if settings.on_policy else QLoss)(settings, device)
         self._max_grad_norm = settings.max_grad_norm
         self.learning_rate = torch.tensor(settings.learning_rate, device=device)  # set in place
@@ -67,12 +69,13 @@ class Update:
                 tensors[f"target/{name}"] = self._target.get_parameter(name)
             for kind, value in self._optimizer.state.get(parameter, {}).items():
                 tensors[f"optimizer/{name}/{kind}"] = value
-        return {name: host_copy(value) for name, value in tensors.items()}
+        return {name: host_copy(value) for name, value in tensors.items()} | self.average.tensors()
 
     def restore(self, tensors: Mapping[str, Tensor]) -> None:
         """A new run's checkpoint has only the online network."""
         online = part(tensors, "online")
         self.online.load_state_dict(online)
+        self.average.restore(tensors)
         if self._target is not None:
             self._target.load_state_dict(online | part(tensors, "target"))
         for name, parameter in self._trained.items():

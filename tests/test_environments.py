@@ -40,14 +40,20 @@ def test_vector_episodes_are_those_of_a_plain_loop():
         assert episodes == expected
 
 
-@pytest.mark.parametrize("env", ["ALE/Pong-v5", "PongNoFrameskip-v4", "Pong-v0", "ALE/Pong"])
-def test_ten_atari_steps_are_forty_frames(env):
-    simulator = find_task(env).simulator(small(env=env, sticky=0.25), 1)
+@pytest.mark.parametrize(
+    ("env", "changes", "frames"),
+    [
+        *((env, {}, 40) for env in ("ALE/Pong-v5", "PongNoFrameskip-v4", "Pong-v0", "ALE/Pong")),
+        ("ALE/Pong-v5", {"frame_skip": 16}, 160),
+    ],
+)
+def test_ten_atari_steps_are_forty_frames_unless_asked(env, changes, frames):
+    simulator = find_task(env).simulator(small(env=env, sticky=0.25, **changes), 1)
     ale = simulator._envs
     before = ale.reset(seed=0)[1]["frame_number"]
     for _ in range(9):
         simulator.step(np.zeros(1, int))
-    assert ale.step(np.zeros(1, int))[4]["frame_number"] - before == 40
+    assert ale.step(np.zeros(1, int))[4]["frame_number"] - before == frames
 
 
 def test_an_atari_time_limit_keeps_the_final_frame_and_is_no_termination():

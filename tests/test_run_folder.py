@@ -170,6 +170,18 @@ def test_a_schedule_of_the_learning_rate_goes_on_where_a_resumed_run_left_it():
     assert rates[-1] in [0.01 * 0.5 ** (row["episodes"] // 50) for row in rows()[-3:]]
 
 
+def test_averaging_changes_the_saved_policy_but_not_the_learning_and_survives_a_resume():
+    train("plain")
+    train("averaged", average_updates=50)
+    plain, averaged = tensors("plain"), tensors("averaged")
+    assert all(torch.equal(value, averaged[name]) for name, value in plain.items())
+    playing = drqn.load_policy("averaged")._agent._network.output.weight
+    assert torch.equal(playing, averaged["average/output.weight"])
+    assert not torch.equal(playing, plain["online/output.weight"])
+    train("averaged", total_steps=3200, average_updates=50)  # too short to learn more
+    assert torch.equal(tensors("averaged")["average/output.weight"], playing)
+
+
 def test_evaluation_cuts_an_episode_that_never_ends():
     endless = {"env": "toy_envs:Stamped-v0", "env_kwargs": {"lengths": [0], "rewards": [1]}}
     assert train(**endless, eval_episodes=2, eval_max_steps=50).eval_return_mean == 50

@@ -5,6 +5,7 @@ import torch
 from rig import online_tensors, small
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from drqn.learner.average import WeightAverage, policy_weights
 from drqn.learner.batch import Rows
 from drqn.learner.checkpoint import part
 from drqn.learner.graphs import GraphedUpdate
@@ -154,3 +155,14 @@ def test_gradients_reach_the_burn_in_only_when_asked(make_rig, flows):
     prepared.burn_in.requires_grad_()
     unroll(rig.network, batch, prepared, None).sum().backward()
     assert (prepared.burn_in.grad is not None and bool(prepared.burn_in.grad.any())) == flows
+
+
+def test_the_average_of_the_weights_by_hand():
+    weight = torch.tensor([0.0])
+    average = WeightAverage({"w": weight}, horizon=4)
+    weight += 8
+    average.follow(updates=10)  # so early, it reaches back two updates
+    assert average.tensors()["average/w"] == 4
+    average.follow(updates=1000)
+    saved = {"online/w": weight, "online/frozen": weight} | average.tensors()
+    assert policy_weights(saved) == {"w": 5, "frozen": 8}

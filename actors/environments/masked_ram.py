@@ -7,15 +7,17 @@ import numpy as np
 from ale_py.env import AtariEnv
 
 from ...common.records import Array
-from .simulators import FRAME_SKIP, MOST_NO_OPS
+from .simulators import MOST_NO_OPS
 
 
 class MaskedRam(gymnasium.Env[Array, int]):
-    def __init__(self, game: str, masked_bytes: int = 20, sticky: float = 0.25) -> None:
+    def __init__(
+        self, game: str, masked_bytes: int = 20, sticky: float = 0.25, frame_skip: int = 4
+    ) -> None:
         self._console = AtariEnv(
-            game, obs_type="ram", frameskip=FRAME_SKIP, repeat_action_probability=sticky
+            game, obs_type="ram", frameskip=frame_skip, repeat_action_probability=sticky
         )
-        self._masked_bytes = masked_bytes
+        self._masked_bytes, self._most_no_ops = masked_bytes, MOST_NO_OPS // frame_skip
         self.observation_space = self._console.observation_space
         self.action_space = self._console.action_space
 
@@ -24,7 +26,7 @@ class MaskedRam(gymnasium.Env[Array, int]):
     ) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)
         ram, _ = self._console.reset(seed=seed)
-        for _ in range(self.np_random.integers(MOST_NO_OPS // FRAME_SKIP + 1)):
+        for _ in range(self.np_random.integers(self._most_no_ops + 1)):
             ram, *_ = self._console.step(0)
         return self._mask(ram), {}
 

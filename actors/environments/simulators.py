@@ -11,11 +11,11 @@ from gymnasium.wrappers import TimeLimit
 
 from ...common.errors import DrqnError
 from ...common.records import Array, Spaces
+from ...common.settings import Settings
 from .observations import ObservationReader, read_spaces
 
-FRAME_SKIP = 4
-MOST_NO_OPS = 30
-ATARI_STEP_LIMIT = 27_000  # half an hour of play
+MOST_NO_OPS = 30  # frames
+ATARI_FRAME_LIMIT = 108_000  # half an hour of play
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,23 +41,24 @@ class AtariSimulator:
     """One frame a step, raw rewards, and whole games with all their lives."""
 
     def __init__(
-        self, game: str, count: int, sticky: float, threads: int, max_steps: int, rgb: bool
+        self, game: str, count: int, settings: Settings, threads: int, max_steps: int
     ) -> None:
+        rgb = settings.atari_view == "rgb"
         height, width = (210, 160) if rgb else (84, 84)
         # Every option is spelled out: ALE's defaults stack frames, clip rewards and press FIRE.
         self._envs = AtariVectorEnv(
             game,
             count,
             num_threads=threads,
-            max_num_frames_per_episode=FRAME_SKIP * max_steps,
-            repeat_action_probability=sticky,
+            max_num_frames_per_episode=settings.frame_skip * max_steps,
+            repeat_action_probability=settings.sticky or 0.0,
             full_action_space=False,
             autoreset_mode="SameStep",
             img_height=height,
             img_width=width,
             grayscale=not rgb,
             stack_num=1,
-            frameskip=FRAME_SKIP,
+            frameskip=settings.frame_skip,
             maxpool=True,
             noop_max=MOST_NO_OPS,
             episodic_life=False,

@@ -16,7 +16,7 @@ from ...common.settings import Settings
 from . import gridworld  # noqa: F401 - registers it
 from .arena import Arena
 from .masked_ram import MaskedRam
-from .simulators import ATARI_STEP_LIMIT, AtariSimulator, GymSimulator, Simulator
+from .simulators import ATARI_FRAME_LIMIT, AtariSimulator, GymSimulator, Simulator
 
 ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
 
@@ -41,12 +41,12 @@ class Task:
             )
             return GymSimulator(make, count, max_steps)
         # Only the game is taken from the id, whose own frame skip would come on top of ours.
-        game, sticky = self.entry.kwargs["game"], settings.sticky or 0.0
-        max_steps = min(max_steps or ATARI_STEP_LIMIT, ATARI_STEP_LIMIT)
+        game, limit = self.entry.kwargs["game"], ATARI_FRAME_LIMIT // settings.frame_skip
+        max_steps = min(max_steps or limit, limit)
         if settings.atari_view == "ram":
-            console = partial(MaskedRam, game, settings.masked_bytes, sticky)
-            return GymSimulator(console, count, max_steps)
-        return AtariSimulator(game, count, sticky, threads, max_steps, settings.atari_view == "rgb")
+            options = settings.masked_bytes, settings.sticky or 0.0, settings.frame_skip
+            return GymSimulator(partial(MaskedRam, game, *options), count, max_steps)
+        return AtariSimulator(game, count, settings, threads, max_steps)
 
     def arena(
         self,

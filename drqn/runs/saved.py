@@ -14,7 +14,8 @@ from ..common.networks.network import Network, restored_network
 from ..common.seeds import Purpose, stream
 from ..common.settings import RULES, Settings, parse_settings, parse_value
 from ..common.values import count
-from ..learner.checkpoint import Checkpoint, part
+from ..learner.average import policy_weights
+from ..learner.checkpoint import Checkpoint
 from .config import read_config, restore_settings
 from .folder import RunFolder
 
@@ -30,11 +31,11 @@ def _open(run_dir: str | os.PathLike[str]) -> RunFolder:
 
 def _network(checkpoint: Checkpoint) -> Network:
     settings = restore_settings(parse_settings(checkpoint.header.settings))
-    return restored_network(checkpoint.header.spaces, settings, part(checkpoint.tensors, "online"))
+    return restored_network(checkpoint.header.spaces, settings, policy_weights(checkpoint.tensors))
 
 
 def load_policy(run_dir: str | os.PathLike[str]) -> Policy:
-    """The greedy policy of a run's newest checkpoint."""
+    """The policy of a run's newest checkpoint."""
     return Policy(_network(_open(run_dir).latest_checkpoint()))
 
 
