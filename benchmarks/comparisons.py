@@ -38,6 +38,22 @@ SMALL_DRQN = GRIDWORLD | {
 # As many steps in an update as DRQN's 32 windows of 10, and so as many updates.
 STACKS = {name: {"preset": name, "batch_size": 320} for name in ("dqn-4", "dqn-10")}
 
+# Four times as many frames a step, with the horizons shortened to match.
+COARSE_BOWLING = {
+    "frame_skip": 16,
+    "gamma": 0.98,
+    "td_lambda": 0.8,
+    "trace_length": 20,
+    "batch_size": 16,
+    "hold_steps": 8,
+    "replay_ratio": 8,
+    "replay_steps": 300_000,
+    "epsilon_steps": 150_000,
+    "learning_starts": 10_000,
+    "average_updates": 1,
+    "max_time": "15m",
+}
+
 SMALL_REPORT = {"atari_view": "grey", "resnet_layers": 2, "total_steps": 70_000, "serial": True}
 STEP_LR = {"lr_schedule": "step", "learning_rate": 0.005, "lr_period": 25, "lr_factor": 0.8}
 QMDP_NETWORKS = presets("qmdp", "qmdp-fixed", "qmdp-gru")
@@ -49,9 +65,16 @@ COMPARISONS = [
         {"preset": "gridworld"},
         {"lstm": {}, "none": {"core": "none", "serial": True}},
     ),
-    *(
-        Comparison(game, f"Flickering {game.title()}", {"max_time": "40m"}, presets(game), (0,), 30)
-        for game in ("assault", "bowling")
+    Comparison("assault", "Flickering Assault", {"max_time": "40m"}, presets("assault"), (0,), 30),
+    Comparison("bowling", "Flickering Bowling", {"max_time": "25m"}, presets("bowling"), (0,), 30),
+    Comparison(
+        "bowling-coarse",
+        "16 frames a step",
+        COARSE_BOWLING,
+        presets("bowling"),
+        (0,),
+        30,
+        random_play=False,
     ),
     Comparison(
         "drqn",

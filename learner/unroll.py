@@ -29,7 +29,8 @@ def _inputs(network: Network, rows: Rows, prepared: Tensor) -> tuple[Tensor, Ten
         embeddings = network.embed([prepared]).index_select(0, rows.frame_index.flatten())
     else:
         layers = (rows.frame_index[back : back + steps].flatten() for back in range(stack))
-        embeddings = network.embed([prepared[layer] for layer in layers])
+        pixels = prepared.movedim(1, -1)  # so that a channels-last map stays one
+        embeddings = network.embed([pixels.index_select(0, at).movedim(-1, 1) for at in layers])
     return embeddings.unflatten(0, rows.prev_action.shape), rows.prev_action, rows.prev_reward
 
 

@@ -35,7 +35,9 @@ class FreshSampler(Sampler):
 
     def evicted(self, episode: Episode, position: int) -> None:
         """Only a replay too small for a batch loses windows that are still queued."""
-        self._queue = deque(window for window in self._queue if self._is_held(*window))
+        self._queue = deque((e, start) for e, start in self._queue if e.holds(start, self._trace))
+        if not episode.chunk_ids:
+            self._next_start.pop(episode, None)
 
     def draw(self) -> tuple[list[WindowRef], Reprioritize]:
         batch = [self._queue[place] for place in range(self._size)]
@@ -47,9 +49,6 @@ class FreshSampler(Sampler):
     def spent(self) -> list[tuple[Episode, float]]:
         spent, self._spent = self._spent, []
         return spent
-
-    def _is_held(self, episode: Episode, start: int) -> bool:
-        return episode.holds(start, self._trace)
 
     def _behind(self, episode: Episode, start: int) -> tuple[Episode, float]:
         """The chunks that the episode's next window does not need."""

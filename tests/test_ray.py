@@ -40,6 +40,14 @@ def test_an_lstm_learns_a_memory_task_that_no_core_fails():
     assert with_memory.replay_ratio == pytest.approx(4, rel=0.02)
 
 
+def test_two_actors_feed_an_on_policy_learner():
+    task = {"env": RECALL["env"], "env_kwargs": {"delay": 2}, "eval_episodes": 200}
+    sizes = {"hidden_size": 32, "batch_size": 80, "learning_rate": 0.005, "total_steps": 12_000}
+    result = drqn.train(**task, **sizes, algorithm="ppo", num_actors=2)
+    assert result.eval_return_mean > 0.6  # without memory, 0.25
+    assert result.replay_ratio == pytest.approx(4, rel=0.1)
+
+
 def test_an_uninstalled_environment_trains_on_more_actors_than_cpus_and_evaluates_later():
     Path("work").mkdir()
     shutil.copy(Path(__file__).with_name("toy_envs.py"), "work/my_envs.py")

@@ -92,7 +92,14 @@ def test_the_resnet_trains_and_is_published_only_when_fine_tuned(make_rig, fine_
     assert any(name.startswith("encoder") for name in published) == fine_tune
 
 
-@pytest.mark.parametrize("changes", [{"burn_in": 2}, {"window_start": "carried"}])
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"burn_in": 2, "frame_stack": 2},
+        {"window_start": "carried", "core_window": 3},
+        {"algorithm": "ppo", "core": "qmdp", "planner": "fib"},
+    ],
+)
 def test_an_update_uses_no_operation_that_would_wait_for_a_gpu(make_rig, changes):
     used = set()
 
