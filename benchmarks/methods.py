@@ -111,7 +111,11 @@ def draw(comparison, axes):
     axes.set_ylabel("% of the score kept" if over_flicker else "exploring actors' score")
     axes.xaxis.set_major_formatter("{x:g}" if over_flicker else lambda x, _: f"{x / 1000:,.0f}k")
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False)
+    axes.locator_params(axis="x", nbins=5)
+    if len(comparison.arms) > 1:
+        axes.figure.legend(
+            loc="outside lower center", ncols=2 + len(comparison.arms) % 2, frameon=False
+        )
 
 
 def main(names):
@@ -126,7 +130,7 @@ def main(names):
     FIGURES.mkdir(exist_ok=True)
     for comparison in chosen:
         print_table(comparison)
-        figure = Figure((4.6, 3.0), layout="constrained")
+        figure = Figure((4.6, 3.3), layout="constrained")
         draw(comparison, figure.subplots())
         figure.savefig(FIGURES / f"{comparison.name}.png", dpi=90)
 
