@@ -27,9 +27,8 @@ def assault_bonus(actions: Array, rewards: Array) -> Array:
     t = np.arange(len(actions))
     latest_shot = np.maximum.accumulate(np.where(np.isin(actions, SHOTS), t, -np.inf))
     survival = (len(actions) - t) / 10_000
-    firing = 0.1 * (
-        1 - np.tanh((t - latest_shot) / 10)
-    )  # 0.2 / (1 + exp(x / 5)), never overflowing
+    # The report's 0.2 / (1 + exp(x / 5)), in a form that cannot overflow.
+    firing = 0.1 * (1 - np.tanh((t - latest_shot) / 10))
     return np.asarray(survival + firing - MOVE_COST * np.isin(actions, MOVES))
 
 

@@ -1,4 +1,6 @@
-"""Trains, resumes and evaluates presets through Ray and Redis. Only their length is cut.
+"""Trains, resumes and evaluates presets through Ray and Redis.
+
+Networks and batches keep their size. Runs are short, with few environments, and learn at once.
 
 usage: .venv/bin/python benchmarks/presets.py [PRESET…]
 """

@@ -68,11 +68,8 @@ class ObservationReader:
     """Images become [H, W, C]. All else becomes a flat vector, with discrete parts one-hot."""
 
     def __init__(self, seen: Spaces) -> None:
-        self._shape, self._dtype, self._space = (
-            seen.obs_shape,
-            seen.obs_dtype,
-            _rebuild(seen.source),
-        )
+        self._shape, self._dtype = seen.obs_shape, seen.obs_dtype
+        self._space = _rebuild(seen.source)
         self._arrange: Callable[[Any], Any] = partial(spaces.flatten, self._space)
         if seen.is_image:
             self._arrange = self._channels_last
