@@ -9,6 +9,10 @@ class DrqnError(Exception):
     """Bad input or a failed run. The message is one sentence that names the cause."""
 
 
+class DivergedError(DrqnError):
+    """The learner's state is not worth saving."""
+
+
 def suggestion(name: str, known: Iterable[str], otherwise: str = ".") -> str:
     """The end of a sentence about an unknown name: the closest known one, if any is close."""
     by_lowercase = {candidate.lower(): candidate for candidate in known}

@@ -4,12 +4,12 @@ import math
 
 from safetensors.torch import save
 
-from ..common.errors import DrqnError
+from ..common.errors import DivergedError
 from ..common.ports import PlanSource, WeightSink
 from ..common.records import STATISTICS, LearnerReport, Plan, Progress
 from ..common.settings import Settings
 from .graphs import Result
-from .optimizers import LearningRate
+from .optimizers import learning_rate
 from .prefetch import Launch, Prefetcher
 from .update import Update
 
@@ -27,7 +27,7 @@ class Learner:
         weights: WeightSink,
     ) -> None:
         self._settings, self._update, self._updates = settings, update, before.updates
-        self._schedule = LearningRate(settings)
+        self._first_update = before.updates
         self._follow_schedule(before.episodes)
         self._batches, self._replay, self._weights = batches, replay, weights
         self._next: tuple[Plan, Launch] | None = None
@@ -52,7 +52,10 @@ class Learner:
         self._updates += 1
         self._update.average.follow(self._updates)
         if self._settings.on_policy:
-            self._hand_back()
+            # Actors play again once replay hears of a batch's last update, and need its weights.
+            if (self._updates - self._first_update) % self._settings.epochs == 0:
+                self._publish()
+            self._collect()
             return
         if self._updates % self._settings.target_interval == 0:
             self._batches.settle()
@@ -64,23 +67,18 @@ class Learner:
 
     def report(self) -> LearnerReport:
         statistics, self._statistics = self._statistics, []
-        return LearnerReport(self._updates, statistics, self._schedule.value)
+        return LearnerReport(self._updates, statistics, self._rate)
 
-    def snapshot(self) -> tuple[int, bytes]:
-        """The number of updates, and the tensors of a checkpoint."""
+    def snapshot(self) -> bytes:
+        """The tensors of a checkpoint."""
         tensors = self._update.tensors()
         if not all(tensor.isfinite().all() for tensor in tensors.values()):
-            raise DrqnError(DIVERGED)
-        return self._updates, save(tensors)
+            raise DivergedError(DIVERGED)
+        return save(tensors)
 
     def _follow_schedule(self, episodes: int) -> None:
-        self._schedule.advance_to(episodes)
-        self._update.learning_rate.fill_(self._schedule.value)
-
-    def _hand_back(self) -> None:
-        """Actors play again once replay hears of the update, so their weights must be there."""
-        self._publish()
-        self._collect()
+        self._rate = learning_rate(self._settings, episodes)
+        self._update.optimizer.rate.fill_(self._rate)
 
     def _collect(self) -> None:
         if self._running is None:
@@ -88,7 +86,7 @@ class Learner:
         (plan, result), self._running = self._running, None
         output = result()
         if not all(map(math.isfinite, output)):
-            raise DrqnError(DIVERGED)
+            raise DivergedError(DIVERGED)
         self._statistics.append(output[: len(STATISTICS)])
         self._replay.finish(plan, output[len(STATISTICS) :])
 

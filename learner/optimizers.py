@@ -1,41 +1,62 @@
 """The optimisers, and the learning rate's schedules over episodes."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor
-from torch.optim import SGD, Adadelta, Adam, Optimizer
-from torch.optim.lr_scheduler import CosineAnnealingWarmRestarts, LRScheduler, StepLR
+from torch.optim.adadelta import adadelta
+from torch.optim.adam import adam
 
 from ..common.settings import Settings
 
 ADADELTA_DECAY = 0.95  # the DRQN paper's
+MOMENTS = {"adam": ("exp_avg", "exp_avg_sq"), "adadelta": ("square_avg", "acc_delta")}
 
 
-def make_optimizer(parameters: Iterable[Tensor], rate: Tensor, settings: Settings) -> Optimizer:
-    """The rate is a tensor, so that a CUDA graph sees it change."""
-    if settings.optimizer == "adadelta":
-        return Adadelta(parameters, rate, ADADELTA_DECAY, capturable=rate.is_cuda)
-    return Adam(parameters, rate, eps=settings.adam_epsilon, fused=True, capturable=rate.is_cuda)
+class Optimizer:
+    """On torch's functions. Its classes import its compiler, which adds seconds to every start."""
+
+    def __init__(self, weights: Mapping[str, Tensor], settings: Settings, device: torch.device):
+        self._weights, self._settings = weights, settings
+        self._kinds = (*MOMENTS[settings.optimizer], "step")
+        # A tensor that is set in place, so that a CUDA graph sees it change.
+        self.rate = torch.tensor(settings.learning_rate, device=device)
+        self.state = {
+            f"{name}/{kind}": weight.new_zeros(()) if kind == "step" else torch.zeros_like(weight)
+            for name, weight in weights.items()
+            for kind in self._kinds
+        }
+
+    @torch.no_grad()
+    def step(self) -> None:
+        """Uses the gradients up."""
+        gradients = {name: w.grad for name, w in self._weights.items() if w.grad is not None}
+        weights, on_gpu = [self._weights[name] for name in gradients], self.rate.is_cuda
+        first, second, steps = ([self.state[f"{n}/{k}"] for n in gradients] for k in self._kinds)
+        tensors = weights, list(gradients.values()), first, second
+        if self._settings.optimizer == "adam":
+            adam(
+                *tensors, [], steps, capturable=on_gpu, fused=True, amsgrad=False, beta1=0.9,
+                beta2=0.999, lr=self.rate, weight_decay=0, eps=self._settings.adam_epsilon,
+                maximize=False,
+            )  # fmt: skip
+        else:
+            adadelta(
+                *tensors, steps, capturable=on_gpu, lr=self.rate, rho=ADADELTA_DECAY, eps=1e-6,
+                weight_decay=0, maximize=False,
+            )  # fmt: skip
+        for weight in weights:
+            weight.grad = None
 
 
-class LearningRate:
-    """A function of the episodes finished, so a checkpoint needs nothing of it."""
-
-    def __init__(self, settings: Settings) -> None:
-        self.value, self._episodes = settings.learning_rate, 0
-        stand_in = SGD([torch.zeros(0)], self.value)
-        period, factor = settings.lr_period, settings.lr_factor
-        self._scheduler: LRScheduler | None = None
-        if settings.lr_schedule == "step":
-            self._scheduler = StepLR(stand_in, period, factor)
-        elif settings.lr_schedule == "cosine":
-            lowest = factor * self.value
-            self._scheduler = CosineAnnealingWarmRestarts(stand_in, period, eta_min=lowest)
-        stand_in.step()  # or the scheduler warns that it was called first
-
-    def advance_to(self, episodes: int) -> None:
-        while self._scheduler and self._episodes < episodes:
-            self._scheduler.step()
-            self._episodes += 1
-            self.value = float(self._scheduler.get_last_lr()[0])
+def learning_rate(settings: Settings, episodes: int) -> float:
+    """torch's StepLR or CosineAnnealingWarmRestarts, stepped once for each finished episode."""
+    periods, phase = divmod(episodes, settings.lr_period)
+    share = 1.0
+    if settings.lr_schedule == "step":
+        share = settings.lr_factor**periods
+    elif settings.lr_schedule == "cosine":
+        height = (1 + math.cos(math.pi * phase / settings.lr_period)) / 2
+        share = settings.lr_factor + (1 - settings.lr_factor) * height
+    return share * settings.learning_rate

@@ -12,7 +12,7 @@ from .average import WeightAverage
 from .batch import Batch
 from .checkpoint import part
 from .loss import QLoss
-from .optimizers import make_optimizer
+from .optimizers import Optimizer
 from .policy_loss import PolicyLoss
 from .unroll import Prepared, prepare, unroll
 
@@ -29,8 +29,7 @@ class Update:
         self.average = WeightAverage(self._trained, settings.average_updates)
         self._loss = (PolicyLoss if settings.on_policy else QLoss)(settings, device)
         self._max_grad_norm = settings.max_grad_norm
-        self.learning_rate = torch.tensor(settings.learning_rate, device=device)  # set in place
-        self._optimizer = make_optimizer(self._trained.values(), self.learning_rate, settings)
+        self.optimizer = Optimizer(self._trained, settings, device)
         shape = (settings.batch_size, self.online.core.state_size)
         self._online_state, self._target_state = (
             torch.zeros(shape, device=device) if settings.window_start == "carried" else None
@@ -51,10 +50,9 @@ class Update:
 
     def learn(self, batch: Batch, prepared: Prepared, target_q: Tensor | None) -> Tensor:
         loss = self._loss(unroll(self.online, batch, prepared, self._online_state), target_q, batch)
-        self._optimizer.zero_grad()
         loss.value.backward()
         norm = torch.nn.utils.clip_grad_norm_(self._trained.values(), self._max_grad_norm)
-        self._optimizer.step()
+        self.optimizer.step()
         return torch.cat([torch.stack([loss.td_loss, loss.mean_q, norm]), loss.priorities])
 
     def copy_to_target(self) -> None:
@@ -64,11 +62,9 @@ class Update:
     def tensors(self) -> dict[str, Tensor]:
         """A copy of all that a checkpoint needs."""
         tensors = {f"online/{name}": value for name, value in self.online.state_dict().items()}
-        for name, parameter in self._trained.items():
-            if self._target is not None:
-                tensors[f"target/{name}"] = self._target.get_parameter(name)
-            for kind, value in self._optimizer.state.get(parameter, {}).items():
-                tensors[f"optimizer/{name}/{kind}"] = value
+        tensors |= {f"optimizer/{name}": value for name, value in self.optimizer.state.items()}
+        if self._target is not None:
+            tensors |= {f"target/{n}": self._target.get_parameter(n) for n in self._trained}
         return {name: host_copy(value) for name, value in tensors.items()} | self.average.tensors()
 
     def restore(self, tensors: Mapping[str, Tensor]) -> None:
@@ -78,12 +74,5 @@ class Update:
         self.average.restore(tensors)
         if self._target is not None:
             self._target.load_state_dict(online | part(tensors, "target"))
-        for name, parameter in self._trained.items():
-            # Fused Adam walks raw memory, so moments must be laid out as their parameter is.
-            if saved := part(tensors, f"optimizer/{name}"):
-                self._optimizer.state[parameter] = {
-                    kind: value.to(parameter.device, copy=True)
-                    if kind == "step"
-                    else torch.empty_like(parameter).copy_(value)
-                    for kind, value in saved.items()
-                }
+        for name, value in part(tensors, "optimizer").items():
+            self.optimizer.state[name].copy_(value)

@@ -9,7 +9,7 @@ from drqn.learner.average import WeightAverage, policy_weights
 from drqn.learner.batch import Rows
 from drqn.learner.checkpoint import part
 from drqn.learner.graphs import GraphedUpdate
-from drqn.learner.optimizers import LearningRate
+from drqn.learner.optimizers import Optimizer, learning_rate
 from drqn.learner.unroll import prepare, unroll
 from drqn.learner.update import Update
 
@@ -140,10 +140,24 @@ def test_graphed_bf16_updates_follow_eager_fp32_ones_within_five_percent(make_ri
 )
 def test_the_reports_learning_rates_by_hand(schedule, rates):
     names = ("lr_schedule", "learning_rate", "lr_period", "lr_factor")
-    rate = LearningRate(small(**dict(zip(names, schedule, strict=True))))
+    settings = small(**dict(zip(names, schedule, strict=True)))
     for episodes, expected in rates.items():
-        rate.advance_to(episodes)
-        assert rate.value == pytest.approx(expected, rel=1e-5)
+        assert learning_rate(settings, episodes) == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("name", ["adam", "adadelta"])
+def test_the_optimiser_steps_as_torchs_class_does(name):
+    ours, theirs = (torch.tensor([1.0, -2.0], requires_grad=True) for _ in range(2))
+    optimizer = Optimizer({"w": ours}, small(optimizer=name, learning_rate=0.1), ours.device)
+    twin = torch.optim.Adam([theirs], 0.1, eps=1e-5)
+    if name == "adadelta":
+        twin = torch.optim.Adadelta([theirs], 0.1, rho=0.95)
+    for _ in range(5):
+        twin.zero_grad()
+        (ours**4 + theirs**4).sum().backward()
+        optimizer.step()
+        twin.step()
+    torch.testing.assert_close(ours, theirs)
 
 
 @pytest.mark.parametrize("optimizer", ["adam", "adadelta"])
