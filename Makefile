@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup train test
+.PHONY: setup train test test-cluster wheel
 
 setup: .venv/installed
 
@@ -22,4 +22,14 @@ test: setup
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+# Needs root, iproute2, openssh-server and rsync. It takes about five minutes.
+test-cluster: setup
+	$(BIN)/pytest -m cluster tests/cluster $(ARGS)
+
+# What the files in deploy/ install.
+wheel: setup
+	rm -rf build dist
+	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist .
+	cp constraints.txt dist

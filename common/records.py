@@ -4,17 +4,20 @@ An episode of n steps is n + 1 rows. Row t holds all that the agent knew before 
 observation, and the action and reward that led to it. The last row is the final observation.
 """
 
+import math
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Count = Annotated[int, Meta(ge=0, le=2**53)]  # checked where stored bytes are decoded
 EpisodeId = tuple[int, int, int]  # actor, that actor's incarnation, episode
 
+MOST_NUMBERS, MOST_ACTIONS = 2**23, 2**16
 NO_ACTION = -1  # the previous action in an episode's first row
 STATISTICS = ("td_loss", "q_mean", "grad_norm")  # of an update
 
@@ -26,6 +29,13 @@ class Spaces(Struct, frozen=True):
     num_actions: int
     first_action: int = 0  # the environment's number for action 0
     source: dict[str, Any] = {}
+
+    def __post_init__(self) -> None:
+        """They may come from a checkpoint, which must not decide how much memory it is given."""
+        if not 0 < math.prod(self.obs_shape) <= MOST_NUMBERS:
+            raise ValueError(f"an observation must hold from 1 to {MOST_NUMBERS:,} numbers")
+        if not 0 < self.num_actions <= MOST_ACTIONS:
+            raise ValueError(f"there must be from 1 to {MOST_ACTIONS:,} actions")
 
     @property
     def is_image(self) -> bool:
@@ -60,14 +70,18 @@ class ChunkHeader(Struct, frozen=True, array_like=True, gc=False):
     """All that the replay server needs to know of a chunk."""
 
     episode: EpisodeId
-    position: int  # among the episode's chunks
-    rows: int
-    size: int  # bytes
+    position: Count  # among the episode's chunks
+    rows: Count
+    size: Count  # bytes
     ending: Ending
 
     @property
     def steps(self) -> int:
         return self.rows - (self.position == 0)
+
+    def fits(self, chunk_length: int) -> bool:
+        """Only an episode's last chunk may be short."""
+        return self.rows == chunk_length or (0 < self.rows < chunk_length and bool(self.ending))
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,13 +94,13 @@ class WindowRef(Struct, frozen=True, array_like=True, gc=False):
     """Where a window's rows are. The first row is `offset` rows into the chunks."""
 
     chunk_ids: list[bytes]
-    offset: int
-    burn_in: int  # steps; 0 in a window that opens an episode
-    steps: int  # in the loss
+    offset: Count
+    burn_in: Count  # steps; 0 in a window that opens an episode
+    steps: Count  # in the loss
     ending: Ending  # after the last of those steps
     continues: bool = False  # follows the window in the same place of the previous plan
     weight: float = 1.0
-    context: int = 0  # rows before the first that the chunks hold for its stack of frames
+    context: Count = 0  # rows before the first that the chunks hold for its stack of frames
 
 
 class Plan(Struct, frozen=True, array_like=True):
@@ -124,13 +138,10 @@ class ActorReport:
 
 @dataclass(frozen=True, slots=True)
 class ReplayReport:
-    env_steps: int
-    stored_steps: int
-    stored_bytes: int
-    learning_steps: int  # this and the next two: since learning began in this call
-    learning_seconds: float
-    loss_steps: int
-    finished: bool
+    progress: Progress  # the server knows all of it but `updates` and `wall_seconds`
+    stored_steps: int = 0
+    stored_bytes: int = 0
+    finished: bool = False
 
 
 @dataclass(frozen=True, slots=True)

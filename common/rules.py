@@ -32,11 +32,12 @@ def setting(
     help: str,
     needs: Condition | None = None,
     adjustable: bool = False,
+    secret: bool = False,
 ) -> Any:
     metadata = {"rule": Rule(parse, help, needs, adjustable)}
     if isinstance(default, dict):
         return field(default_factory=default.copy, metadata=metadata)
-    return field(default=default, metadata=metadata)
+    return field(default=default, repr=not secret, metadata=metadata)
 
 
 def flag(name: str) -> str:

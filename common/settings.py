@@ -10,6 +10,7 @@ from .parts import CORES, ENCODERS
 from .rules import Condition, Rule, flag, setting, when
 from .values import choice, count, number
 
+REDIS_URL_VARIABLE = "DRQN_REDIS_URL"
 ROUND_STEPS = 256  # about how many steps an actor plays between two writes to replay
 
 ATARI = Condition("to Atari games", lambda s: s.sticky is not None)
@@ -42,6 +43,7 @@ STATE_TO_WARM = Condition(
         s.burn_in == 0 or (not s.on_policy and s.core != "none" and s.window_start != "carried")
     ),
 )
+IN_PARALLEL = Condition("without --serial", lambda s: not s.serial)
 BURNS_IN = Condition("with a --burn-in", lambda s: s.burn_in > 0 and s.uses("burn_in"))
 
 # What a setting without effect becomes, where that is not its default.
@@ -277,9 +279,22 @@ class Settings:
     checkpoint_interval: float = setting(
         120.0, values.duration, "seconds, or a time such as 5m, between saves", adjustable=True
     )
+    save_replay: bool = setting(
+        False, values.switch, "save replay with each checkpoint, and resume from it", Q_LEARNING,
+        adjustable=True,
+    )  # fmt: skip
+    silence_limit: float = setting(
+        300.0, values.duration, "seconds without an answer, after which a role counts as hung",
+        IN_PARALLEL, adjustable=True,
+    )  # fmt: skip
+    address: str | None = setting(
+        None, values.ray_address, "a Ray cluster to join from its head: auto or HOST:PORT",
+        IN_PARALLEL, adjustable=True,
+    )  # fmt: skip
     redis_url: str | None = setting(
-        None, values.text, "your own Redis (default: a private one)", adjustable=True
-    )
+        None, values.text, "your own Redis (default: $DRQN_REDIS_URL, or else a private one)",
+        adjustable=True, secret=True,
+    )  # fmt: skip
     serial: bool = setting(
         False, values.switch, "run the roles in turn in one process, repeatably", adjustable=True
     )

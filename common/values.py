@@ -92,6 +92,14 @@ def device(value: object) -> str:
     return word
 
 
+def ray_address(value: object) -> str:
+    word = str(value).strip().lower()
+    port = re.fullmatch(r"(?:[\w.-]+|\[[0-9a-f:]+\]):(\d{1,5})", word)
+    if word != "auto" and not (port and int(port[1]) < 2**16):
+        raise ValueError("auto or HOST:PORT")
+    return word
+
+
 def shaping(value: object) -> str:
     word = str(value).strip()
     if word.lower() in ("none", "assault"):

@@ -12,6 +12,7 @@ CHUNK_OVERHEAD = 1000  # bytes for a chunk's bookkeeping, here and in Redis
 
 @dataclass(slots=True, eq=False)
 class Episode:
+    id: EpisodeId
     chunk_length: int
     oldest: int  # position of the first chunk still held
     context: int = 0  # rows that a stack of frames reaches back
@@ -52,37 +53,41 @@ class EpisodeIndex:
     def __init__(self, chunk_length: int, max_steps: int, max_bytes: int, context: int = 0) -> None:
         self._context = context
         self._chunk_length, self._max_steps, self._max_bytes = chunk_length, max_steps, max_bytes
-        self._episodes: dict[EpisodeId, Episode] = {}
-        self._headers: OrderedDict[bytes, ChunkHeader] = OrderedDict()  # oldest first
+        self._running: dict[EpisodeId, Episode] = {}
+        # Oldest first: each chunk's episode, steps and bytes.
+        self._chunks: OrderedDict[bytes, tuple[Episode, int, int]] = OrderedDict()
         self.steps = self.size = 0
 
     def add(self, chunk_id: bytes, header: ChunkHeader) -> Episode:
-        episode = self._episodes.get(header.episode)
-        if episode is None:
-            episode = Episode(self._chunk_length, header.position, self._context)
-            self._episodes[header.episode] = episode
+        """After a gap, which a restart or a saved replay may leave, the rest stands alone."""
+        episode = self._running.pop(header.episode, None)
+        if episode is None or header.position != episode.oldest + len(episode.chunk_ids):
+            episode = Episode(header.episode, self._chunk_length, header.position, self._context)
+        if header.ending == Ending.RUNNING:
+            self._running[header.episode] = episode
         episode.chunk_ids[header.position] = chunk_id
         episode.steps = header.position * self._chunk_length + header.rows - 1
         episode.ending = header.ending
-        self._headers[chunk_id] = header
-        self.steps += header.steps
-        self.size += header.size + CHUNK_OVERHEAD
+        steps, size = header.steps, header.size + CHUNK_OVERHEAD
+        self._chunks[chunk_id] = episode, steps, size
+        self.steps += steps
+        self.size += size
         return episode
 
     def evict(self) -> Iterator[Evicted]:
         """Until both caps hold: the oldest episode whole or, if it still runs, its oldest chunk."""
         while self.steps > self._max_steps or self.size > self._max_bytes:
-            episode = self._episodes[next(iter(self._headers.values())).episode]
+            episode, _, _ = next(iter(self._chunks.values()))
             yield from self.drop(episode, episode.oldest + 1 if episode.runs else math.inf)
 
     def drop(self, episode: Episode, below: float) -> Iterator[Evicted]:
         """The episode's chunks below a position."""
         while episode.chunk_ids and episode.oldest < below:
             chunk_id = episode.chunk_ids.pop(episode.oldest)
-            header = self._headers.pop(chunk_id)
-            self.steps -= header.steps
-            self.size -= header.size + CHUNK_OVERHEAD
+            _, steps, size = self._chunks.pop(chunk_id)
+            self.steps -= steps
+            self.size -= size
             episode.oldest += 1
-            if not episode.chunk_ids:
-                del self._episodes[header.episode]
-            yield episode, header.position, chunk_id
+            if not episode.chunk_ids and self._running.get(episode.id) is episode:
+                del self._running[episode.id]
+            yield episode, episode.oldest - 1, chunk_id

@@ -7,16 +7,16 @@ from .reader import PLANS_IN_FLIGHT
 
 
 class RateLimit:
-    def __init__(self, settings: Settings, steps_before: int) -> None:
+    def __init__(self, settings: Settings, env_steps: int, empty_at: int) -> None:
+        """`empty_at` is the step from which replay has been filling."""
         self._ratio, self._total = settings.replay_ratio, settings.total_steps
-        # Replay begins empty in every call, so every call fills it before it learns.
-        self._filled_at = steps_before + settings.learning_starts
+        self._filled_at = empty_at + settings.learning_starts
         # Actors may run ahead by enough that neither side waits on the other's latency.
         self._lead = 2 * settings.num_envs * settings.round_length
         if self._ratio:
             in_flight = PLANS_IN_FLIGHT * settings.batch_size * settings.trace_length
             self._lead += math.ceil(in_flight / self._ratio)
-        self.env_steps = steps_before
+        self.env_steps = env_steps
         self.learning_from: int | None = None  # env steps
         self.planned = self.trained = 0  # steps in the loss
 
@@ -47,8 +47,8 @@ class RateLimit:
 class TakingTurns(RateLimit):
     """On-policy: actors stop while a batch waits or is learned from, so that none goes stale."""
 
-    def __init__(self, settings: Settings, steps_before: int) -> None:
-        super().__init__(settings, steps_before)
+    def __init__(self, settings: Settings, env_steps: int, empty_at: int) -> None:
+        super().__init__(settings, env_steps, empty_at)
         self._lead = settings.num_envs * settings.round_length
 
     @property

@@ -5,15 +5,16 @@ from itertools import chain, count
 from typing import Any
 
 import numpy as np
-from msgspec import msgpack
+from msgspec import DecodeError, msgpack
+from msgspec.structs import replace
 
-from ..common.errors import DrqnError
+from ..common.errors import DrqnError, describe
 from ..common.records import ChunkHeader, Plan, Progress, ReplayReport
 from ..common.settings import Settings
 from .fresh import FreshSampler
 from .index import EpisodeIndex
 from .rate_limit import RateLimit, TakingTurns
-from .reader import MESSAGES_KEPT, PLANS_IN_FLIGHT, Feedback
+from .reader import MESSAGES_KEPT, PLANS_IN_FLIGHT, Feedback, first_serial
 from .sampling import RandomSampler, Reprioritize, Sampler, SequentialSampler
 from .store import Key, Mailbox, Store
 
@@ -36,17 +37,21 @@ class ReplayServer:
         settings: Settings,
         max_bytes: int,
         before: Progress,
+        term: int,
         rng: np.random.Generator,
     ) -> None:
-        self._store, self._steps_before, self._episodes = store, before.env_steps, before.episodes
+        self._store, self._before, self._chunk_length = store, before, settings.chunk_length
+        self._decode_header = msgpack.Decoder(ChunkHeader).decode
+        env_steps, self._episodes, empty_at = store.counters("steps", "episodes", "empty_at")
         self._mailbox = Mailbox(store, Key.HEADERS, Key.PROGRESS, Key.FEEDBACK)
         self._mail: dict[Key, list[tuple[bytes, bytes]]] = {}
         self._index = EpisodeIndex(
             settings.chunk_length, settings.replay_steps, max_bytes, settings.frame_stack - 1
         )
         self._sampler = make_sampler(settings, rng)
-        self._limit = (TakingTurns if settings.on_policy else RateLimit)(settings, before.env_steps)
-        self._serials = count()
+        limit = TakingTurns if settings.on_policy else RateLimit
+        self._limit = limit(settings, env_steps, empty_at)
+        self._serials = count(first_serial(term))
         self._in_flight: dict[int, tuple[Plan, Reprioritize]] = {}
         self._evicted: set[bytes] = set()  # but still in Redis
         self._futile_evictions = 0
@@ -60,12 +65,9 @@ class ReplayServer:
     def step(self) -> None:
         self._last_step = time.monotonic()
         for chunk_id, message in self._mail.get(Key.HEADERS, []):
-            header = msgpack.decode(message, type=ChunkHeader)
-            episode = self._index.add(chunk_id, header)
-            self._episodes += not episode.runs
-            self._sampler.extended(episode)
+            self._sampler.extended(self._index.add(chunk_id, self._header(message)))
         for _, message in self._mail.get(Key.PROGRESS, []):
-            self._limit.env_steps = self._steps_before + int(message)
+            self._limit.env_steps, self._episodes = map(int, message.split())
         for _, message in self._mail.get(Key.FEEDBACK, []):
             self._settle(msgpack.decode(message, type=Feedback))
         self._evict()
@@ -77,17 +79,26 @@ class ReplayServer:
             pipeline.execute()
 
     def report(self) -> ReplayReport:
-        limit = self._limit
+        limit, before = self._limit, self._before
         began = limit.env_steps if limit.learning_from is None else limit.learning_from
-        return ReplayReport(
+        progress = replace(
+            before,
             env_steps=limit.env_steps,
-            stored_steps=self._index.steps,
-            stored_bytes=self._index.size,
-            learning_steps=limit.env_steps - began,
-            learning_seconds=self._last_step - self._learning_began,
-            loss_steps=limit.trained,
-            finished=limit.played_out and not self._in_flight,
+            episodes=self._episodes,
+            learning_steps=before.learning_steps + limit.env_steps - began,
+            learning_seconds=before.learning_seconds + self._last_step - self._learning_began,
+            loss_steps=before.loss_steps + limit.trained,
         )
+        finished = limit.played_out and not self._in_flight
+        return ReplayReport(progress, self._index.steps, self._index.size, finished)
+
+    def _header(self, message: bytes) -> ChunkHeader:
+        try:
+            if (header := self._decode_header(message)).fits(self._chunk_length):
+                return header
+            raise DecodeError("wrong number of rows")
+        except DecodeError as error:
+            raise DrqnError(f"Replay holds a damaged header ({describe(error)}).") from error
 
     def _settle(self, feedback: Feedback) -> None:
         if feedback.serial in self._in_flight:

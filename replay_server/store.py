@@ -1,29 +1,23 @@
 """A run's connection to Redis and its keys there."""
 
-from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
-from urllib.parse import urlsplit
 
 import redis
-from redis.backoff import ExponentialBackoff, NoBackoff
+from redis.backoff import ExponentialBackoff
 from redis.retry import Retry
-
-from ..common.errors import DrqnError, describe
 
 
 class Key(StrEnum):
     CHUNKS = "chunks"  # hash: chunk id -> payload
     HEADERS = "headers"  # stream: one entry for each stored chunk, whose id it gives
-    COUNTERS = (
-        "counters"  # hash: steps and episodes played; each actor's incarnation and last round
-    )
-    PROGRESS = "progress"  # stream, actors -> server: steps played
+    COUNTERS = "counters"  # hash: steps, episodes, empty_at, and each actor's last round
+    PROGRESS = "progress"  # stream, actors -> server: steps and episodes played
     ALLOWANCE = "allowance"  # stream, server -> actors: the steps that they may play up to
     PLANS = "plans"  # stream, server -> learner
     FEEDBACK = "feedback"  # stream, learner -> server
-    WEIGHTS = "weights"  # hash: version, trained, frozen
+    WEIGHTS = "weights"  # hash: version, trained, frozen, whole
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,10 +29,12 @@ class Address:
 class Store:
     """Commands are retried after a lost connection, so each write must be safe to repeat."""
 
-    def __init__(self, address: Address, patience: float = 0.0) -> None:
+    def __init__(
+        self, address: Address, patience: float = 0.0, timeout: float = 30, retries: int = 4
+    ) -> None:
         self.patience = patience  # seconds that a read waits for a message
         self._run_id = address.run_id
-        self.redis: Any = _connect(address.url, 30, Retry(ExponentialBackoff(1, 0.05), 4))
+        self.redis: Any = connect(address.url, timeout, retries)
 
     def key(self, key: Key) -> bytes:
         return f"drqn:{{{self._run_id}}}:{key}".encode()
@@ -46,6 +42,12 @@ class Store:
     def post(self, key: Key, message: bytes | int, keep: int, pipeline: Any = None) -> None:
         client = self.redis if pipeline is None else pipeline
         client.xadd(self.key(key), {"m": message}, maxlen=keep, approximate=False)
+
+    def counters(self, *names: str) -> list[int]:
+        values = self.redis.hmget(self.key(Key.COUNTERS), names)
+        if None in values:
+            raise LookupError("Redis has lost this run")
+        return list(map(int, values))
 
     def clear(self) -> None:
         """Remove this run's keys, and no others."""
@@ -70,38 +72,11 @@ class Mailbox:
         return mail
 
 
-def _connect(url: str, timeout: float, retry: Retry) -> Any:
+def connect(url: str, timeout: float, retries: int) -> Any:
     return redis.Redis.from_url(
-        url, protocol=2, socket_timeout=timeout, socket_connect_timeout=3, retry=retry
+        url,
+        protocol=2,
+        socket_timeout=timeout,
+        socket_connect_timeout=min(3, timeout),
+        retry=Retry(ExponentialBackoff(1, 0.05), retries),
     )
-
-
-def check_server(url: str) -> int | None:
-    """Refuse a Redis that cannot hold a run. Returns its free bytes, if it has a limit."""
-    try:
-        parts = urlsplit(url)
-        place = parts.netloc.rpartition("@")[2] or parts.path
-        client = _connect(url, 3, Retry(NoBackoff(), 0))
-    except ValueError:
-        raise DrqnError(
-            "--redis-url must look like redis://:PASSWORD@HOST:PORT, rediss://… or unix:///PATH."
-        ) from None
-    try:
-        with client:
-            memory = client.info("memory")
-    except redis.RedisError as error:
-        raise DrqnError(f"Could not use Redis at {place} ({describe(error)}).") from None
-    if (policy := memory.get("maxmemory_policy", "")).startswith("allkeys"):
-        raise DrqnError(
-            f"Redis at {place} has maxmemory-policy {policy}, which would silently drop replay; "
-            "set it to noeviction."
-        )
-    limit = memory.get("maxmemory") or memory.get("total_system_memory")
-    return limit - memory["used_memory"] if limit else None
-
-
-def clear_if_reachable(store: Store) -> None:
-    """For the end of a run, when a dead Redis must not hide the error that it caused."""
-    with suppress(redis.RedisError):
-        store.clear()
-    store.redis.close()

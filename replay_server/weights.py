@@ -16,7 +16,9 @@ class WeightPublisher:
     def publish(self, version: int, trained: bytes, frozen: bytes | None = None) -> None:
         if self._sending:
             self._sending.result(TIMEOUT)
-        parts = {"version": version, "trained": trained} | ({"frozen": frozen} if frozen else {})
+        parts = {"version": version, "trained": trained}
+        if frozen:  # sent once, so a Redis that has restarted since then lacks it
+            parts |= {"frozen": frozen, "whole": 1}
         key = self._store.key(Key.WEIGHTS)
         self._sending = self._executor.submit(self._store.redis.hset, key, mapping=parts)
 
@@ -29,8 +31,9 @@ class WeightSubscriber:
 
     def poll(self) -> tuple[int, list[bytes]] | None:
         if self._fetching is None:
-            latest = self._store.redis.hget(self._store.key(Key.WEIGHTS), "version")
-            if latest is None:
+            key = self._store.key(Key.WEIGHTS)
+            latest, whole = self._store.redis.hmget(key, "version", "whole")
+            if not whole:
                 time.sleep(self._store.patience)
                 return None
             # Any other version is new: one resumed from a checkpoint may be lower than the last.

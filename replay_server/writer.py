@@ -4,13 +4,16 @@ from collections.abc import Sequence
 
 from msgspec import msgpack
 
-from ..common.records import Chunk, Ending, Progress
+from ..common.records import Chunk, Ending
 from .store import Key, Mailbox, Store
 
 # One round is stored and counted atomically, and only once if its reply is lost and it is resent.
 WRITE_ROUND = """
 local counters, headers, chunks, progress = unpack(KEYS)
 local writer, round, steps, episodes = ARGV[1], ARGV[2], ARGV[3], ARGV[4]
+if redis.call('HEXISTS', counters, 'steps') == 0 then
+    return redis.error_reply('Redis has lost this run')
+end
 if redis.call('HGET', counters, writer) ~= round then
     for i = 5, #ARGV, 2 do
         redis.call('HSET', chunks, redis.call('XADD', headers, '*', 'm', ARGV[i]), ARGV[i + 1])
@@ -18,22 +21,21 @@ if redis.call('HGET', counters, writer) ~= round then
     redis.call('HSET', counters, writer, round)
     redis.call('HINCRBY', counters, 'steps', steps)
     redis.call('HINCRBY', counters, 'episodes', episodes)
-    redis.call('XADD', progress, 'MAXLEN', 1, '*', 'm', redis.call('HGET', counters, 'steps'))
+    local played = redis.call('HMGET', counters, 'steps', 'episodes')
+    redis.call('XADD', progress, 'MAXLEN', 1, '*', 'm', table.concat(played, ' '))
 end
 return redis.call('HMGET', counters, 'steps', 'episodes')
 """
 
 
 class ReplayWriter:
-    def __init__(self, store: Store, actor: int, before: Progress) -> None:
-        """`before` is what earlier calls of the run did."""
+    def __init__(self, store: Store, actor: int, incarnation: int) -> None:
         keys = (Key.COUNTERS, Key.HEADERS, Key.CHUNKS, Key.PROGRESS)
         self._keys = [store.key(key) for key in keys]
         self._write_round = store.redis.register_script(WRITE_ROUND)
         self._mailbox = Mailbox(store, Key.ALLOWANCE)
-        self.incarnation: int = store.redis.hincrby(store.key(Key.COUNTERS), f"starts:{actor}")
-        self._name = f"round:{actor}:{self.incarnation}"
-        self._before, self.env_steps, self.episodes = before, before.env_steps, before.episodes
+        self._name = f"round:{actor}:{incarnation}"
+        self.env_steps, self.episodes = store.counters("steps", "episodes")
         self._rounds = self._allowance = 0
 
     def has_room(self) -> bool:
@@ -48,6 +50,4 @@ class ReplayWriter:
         arguments: list[str | int | bytes] = [self._name, self._rounds, steps_played, ended]
         for chunk in chunks:
             arguments += msgpack.encode(chunk.header), chunk.payload
-        steps, episodes = map(int, self._write_round(self._keys, arguments))
-        self.env_steps = self._before.env_steps + steps
-        self.episodes = self._before.episodes + episodes
+        self.env_steps, self.episodes = map(int, self._write_round(self._keys, arguments))

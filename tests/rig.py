@@ -16,6 +16,7 @@ from drqn.launch.roles import Inline, Job, make_actor, make_learner, make_replay
 from drqn.learner.batch import BatchBuilder, chunk_ids
 from drqn.replay_server.reader import ReplayReader
 from drqn.replay_server.store import Address
+from drqn.replay_server.watch import RedisWatch
 from drqn.replay_server.weights import WeightPublisher
 
 SMALL = Settings(
@@ -62,10 +63,11 @@ class Rig:
         address = Address(url, uuid.uuid4().hex)
         task = find_task(settings.env)
         self.job = Job(settings, task, network.spaces, Progress(), address, "cpu", 1, replay_bytes)
-        self.store = self.job.store()
+        self.store, self.watch = self.job.store(), RedisWatch(address)
+        self.watch.open(Progress())
         self.server = make_replay_server(self.job)
         self.actors = [make_actor(self.job, index) for index in range(settings.num_actors)]
-        self.reader = ReplayReader(self.store)
+        self.reader = ReplayReader(self.store, settings, 0)
         self.builder = BatchBuilder(settings, network.stored_spaces, network.core.state_size, False)
         self.publish(0)
 
@@ -88,7 +90,7 @@ class Rig:
         self.play()
         for _ in range(3):
             take_turn(learner)
-        after = load(learner.snapshot()[1])
+        after = load(learner.snapshot())
         before = self.network.state_dict()
         return {name for name in before if not torch.equal(before[name], after[f"online/{name}"])}
 

@@ -93,7 +93,7 @@ def test_every_environment_of_every_run_and_restart_has_its_own_stream(make_rig)
     one, two, again = (make_rig(seed=seed, **shape) for seed in (1, 2, 1))
     streams = {frame for actor in one.actors + two.actors for frame in first_frames(actor)}
     assert len(streams) == 8
-    assert streams.isdisjoint(first_frames(make_actor(one.job, 0)))
+    assert streams.isdisjoint(first_frames(make_actor(one.job, 0, incarnation=2)))
     assert first_frames(again.actors[1]) == first_frames(one.actors[1])
 
 

@@ -78,6 +78,12 @@ def refusal(capsys):
             'train --env toy_envs:Fragile-v0 --env-kwargs \'{"steps": 3, "how": "nan"}\'',
             "not finite",
         ),
+        (f"{CART} --address ray://head:10001", "--address must be auto or HOST:PORT"),
+        (f"{CART} --address auto --serial", "--address would be ignored"),
+        ("train qmdp --save-replay", "--save-replay would be ignored"),
+        ("scale gridworld --actors 1 0", "--actors must be a whole number"),
+        ("scale gridworld --actors 1 --max-time 1m", "--max-time would be ignored"),
+        ("scale r2d2 --actors 1 2 --envs-per-actor 1", "cannot span the ladder"),
         ("eval nowhere", "nowhere is not a run folder"),
         ("eval nowhere --flicker 0 2", "--flicker must be"),
         ("eval nowhere --episodes 0", "--episodes must be"),
@@ -111,6 +117,13 @@ def test_an_unreachable_redis_is_named_without_its_password(refusal):
         line = refusal(f"{CART} --redis-url redis://:hunter2@{place}")
     assert f"Could not use Redis at {place}" in line
     assert "hunter2" not in line
+
+
+def test_an_unreachable_cluster_is_refused_at_once(refusal):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        place = f"127.0.0.1:{deaf.getsockname()[1]}"
+        assert f"Ray cluster at --address {place}" in refusal(f"{CART} --address {place}")
 
 
 def test_an_unreachable_hub_is_one_sentence_without_retries():

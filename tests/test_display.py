@@ -14,7 +14,7 @@ def monitor(actor_busy, learner_busy):
         [
             Shift(ActorReport(0, [(1.0, 5), (4.0, 5)], 0.5, 0), actor_busy, 1.0),
             Shift(LearnerReport(3, [], 0.1), learner_busy, 1.0),
-            Shift(ReplayReport(250, 0, 0, 0, 0.0, 0, False), 0.1, 1.0),
+            Shift(ReplayReport(Progress(250)), 0.1, 1.0),
         ]
     )
     return watching

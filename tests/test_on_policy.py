@@ -77,9 +77,9 @@ def test_actors_wait_for_a_slow_learner_and_go_on_with_its_newest_weights(make_r
     learner, (actor,) = rig.learner(), rig.actors
     for _ in range(8):
         rig.play(3)
-        played = rig.server.report().env_steps
+        played = rig.server.report().progress.env_steps
         rig.play(3)
-        assert rig.server.report().env_steps == played
+        assert rig.server.report().progress.env_steps == played
         while not actor.wait():
             take_turn(learner)
             take_turn(rig.server)

@@ -1,79 +1,24 @@
 """What a run's processes expose, and that none of them outlives the driver."""
 
-import json
 import os
 import re
 import shutil
 import signal
 import socket
 import subprocess
-import sys
-import time
-from contextlib import contextmanager
 from pathlib import Path
 
-import psutil
 import pytest
+from runner import TRAIN, alive, last_row, running, wait_until
 
 import drqn
 from drqn.common.networks.pretrained import read_weights
 from drqn.common.settings import Settings
 from drqn.launch.redis_binary import redis_server
+from drqn.runs.folder import RunFolder
 
-TRAIN = [sys.executable, "-m", "drqn", "train"]
 LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 SEALED = ["unshare", "--map-root-user", "--net"]
-
-
-def wait_until(condition, seconds):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.1)
-
-
-def last_row(run_dir):
-    path = Path(run_dir, "metrics.jsonl")
-    lines = path.read_text().split("\n")[:-1] if path.exists() else []
-    return json.loads(lines[-1]) if lines else {"env_steps": 0, "updates": 0}
-
-
-def alive(processes):
-    def runs(process):
-        try:
-            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return False
-
-    return list(filter(runs, processes))
-
-
-@contextmanager
-def running(run_dir):
-    """A slow run in a process group of its own, as a shell would start it."""
-    flags = [
-        "--env",
-        "toy_envs:Stamped-v0",
-        "--env-dir",
-        Path(__file__).parent,
-        "--run-dir",
-        run_dir,
-    ]
-    flags += ["--env-kwargs", '{"delay": 0.002}', "--num-actors", "1", "--hidden-size", "8"]
-    flags += ["--learning-starts", "0", "--log-interval", "1", "--replay-ratio", "0.1"]
-    driver = psutil.Popen(
-        [*TRAIN, *flags],
-        process_group=0,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
-    try:
-        wait_until(lambda: last_row(run_dir)["updates"] or driver.poll() is not None, 120)
-        assert driver.poll() is None
-        yield driver
-    finally:
-        if driver.poll() is None:
-            driver.kill()
-            driver.wait()
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +28,7 @@ def bystander(tmp_path_factory):
         yield driver, run_dir
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_no_process_outlives_the_driver_and_a_second_run_goes_on(bystander, number):
     with running("run") as driver:
         family = driver.children(recursive=True)
@@ -97,6 +42,20 @@ def test_no_process_outlives_the_driver_and_a_second_run_goes_on(bystander, numb
         assert drqn.evaluate("run", episodes=1).env_steps == last_row("run")["env_steps"]
     steps = last_row(bystander[1])["env_steps"]
     wait_until(lambda: last_row(bystander[1])["env_steps"] > steps, 30)
+
+
+def test_a_shutdown_that_signals_every_process_at_once_still_saves():
+    with running("run") as driver:
+        family = driver.children(recursive=True)
+        logged = last_row("run")["updates"]
+        wait_until(lambda: last_row("run")["updates"] > logged + 15, 30)
+        for process in (driver, *family):
+            process.terminate()
+        assert driver.wait(30) == -signal.SIGTERM
+    wait_until(lambda: not alive(family), 10)
+    saved = RunFolder("run").latest_checkpoint()
+    assert saved.header.progress.env_steps == last_row("run")["env_steps"]
+    assert saved.tensors["optimizer/output.weight/step"] > 0
 
 
 def test_services_listen_privately_with_secrets_that_no_command_line_shows(bystander):

@@ -1,5 +1,6 @@
 """Whole runs through Ray and Redis."""
 
+import csv
 import os
 import re
 import shutil
@@ -9,10 +10,12 @@ from pathlib import Path
 
 import psutil
 import pytest
+from runner import last_row
 
 import drqn
-from drqn.launch import ray_crew
-from drqn.launch.services import connected_to_ray, private_services, ray_is_running
+from drqn.cli.main import main
+from drqn.launch.cluster import connected_to_ray, ray_is_running
+from drqn.launch.services import private_services
 
 RECALL = {
     "env": "toy_envs:Recall-v0",
@@ -25,10 +28,13 @@ RECALL = {
 }
 
 
-@pytest.fixture(autouse=True)
-def _nothing_is_left_running():
+@pytest.fixture(scope="module", autouse=True)
+def _callers_ray():
+    """The runs share it, which also spares each the seconds of starting its own."""
     before, token = psutil.Process().children(), os.environ.get("RAY_AUTH_TOKEN")
-    yield
+    with private_services(redis=False, ray=True) as ours, connected_to_ray(ours.ray_address):
+        yield
+        assert ray_is_running()
     assert psutil.Process().children() == before
     assert os.environ.get("RAY_AUTH_TOKEN") == token
 
@@ -64,7 +70,9 @@ def test_an_uninstalled_environment_trains_on_more_actors_than_cpus_and_evaluate
 
 
 def test_an_environment_that_fails_in_mid_run_ends_it_with_the_cause_and_a_checkpoint():
-    with pytest.raises(drqn.DrqnError, match=r"Actor 0 failed \(RuntimeError: the boiler burst"):
+    with pytest.raises(
+        drqn.DrqnError, match=r"Actor 0 failed \(RuntimeError: the boiler.*3 faults"
+    ):
         drqn.train(
             env="toy_envs:Fragile-v0", env_kwargs={"steps": 300}, run_dir="run", num_actors=1
         )
@@ -72,19 +80,32 @@ def test_an_environment_that_fails_in_mid_run_ends_it_with_the_cause_and_a_check
     assert drqn.evaluate("run", episodes=1).env_steps > 10_000
 
 
-def test_an_environment_that_hangs_ends_the_run_and_spares_the_callers_ray(monkeypatch):
-    advance = ray_crew.RayCrew.advance
+def test_with_too_few_cpus_in_a_cluster_it_says_so_and_trains_on_those_there(capsys, monkeypatch):
+    import ray  # only once it has been told to be quiet
 
-    def impatient(crew):
-        monkeypatch.setattr(ray_crew, "SILENCE_LIMIT", 4)
-        return advance(crew)
+    from drqn.launch import placement, ray_crew
 
-    monkeypatch.setattr(ray_crew.RayCrew, "advance", impatient)
-    hanging = {"env": "toy_envs:Fragile-v0", "env_kwargs": {"steps": 300, "how": "hang"}}
-    with private_services(redis=False, ray=True) as ours, connected_to_ray(ours.ray_address):
-        with pytest.raises(drqn.DrqnError, match="Actor 0 has not answered"):
-            drqn.train(**hanging, envs_per_actor=1, num_actors=1)
-        assert ray_is_running()
+    greedy = placement.anywhere() | {"num_cpus": ray.cluster_resources()["CPU"]}
+    monkeypatch.setattr(ray_crew, "anywhere", lambda: greedy)
+    monkeypatch.setattr(ray_crew, "PLACING_SECONDS", 0)
+    result = drqn.train(env="CartPole-v1", address="auto", num_actors=2, total_steps=4000)
+    assert result.updates > 0
+    assert last_row(result.run_dir)["live_actors"] == 1
+    assert "of 2 actors wait for a free CPU" in capsys.readouterr().err
+
+
+def test_scaling_holds_the_ratio_and_writes_its_table_and_plot(capsys):
+    flags = "--env CartPole-v1 --replay-ratio 2 --learning-starts 0 --envs-per-actor 8 --out here"
+    assert main(f"scale --actors 2 1 --warm-up 1 --measure 2 {flags}".split()) == 0
+    with Path("here/scale.csv").open() as file:
+        one, two = csv.DictReader(file)
+    assert (one["live_actors"], two["live_actors"], one["efficiency"]) == ("1", "2", "1.0")
+    speeds = [float(row["steps_per_second"]) for row in (one, two)]
+    assert float(two["efficiency"]) == pytest.approx(speeds[1] / speeds[0] / 2)
+    assert float(two["replay_ratio"]) == pytest.approx(2, rel=0.4)
+    assert float(two["redis_out_mb_per_second"]) > 0
+    assert capsys.readouterr().out == Path("here/scale.md").read_text()
+    assert Path("here/scale.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_manuals_python_example_runs():

@@ -12,10 +12,11 @@ import torch
 from rig import observations
 
 from drqn.common.errors import DrqnError
-from drqn.common.records import Chunk, ChunkHeader, Ending, Progress
+from drqn.common.records import Chunk, ChunkHeader, Ending
 from drqn.launch.crew import take_turn
-from drqn.launch.roles import Inline, make_actor, make_replay_server
-from drqn.replay_server.store import Key, check_server
+from drqn.launch.roles import Inline, make_actor
+from drqn.replay_server.own_redis import check_server
+from drqn.replay_server.store import Key
 from drqn.replay_server.weights import WeightSubscriber
 from drqn.replay_server.writer import ReplayWriter
 
@@ -37,7 +38,7 @@ def test_windows_never_cross_episodes_as_replay_wraps(make_rig, window_start):
             if batch.burns_in[place]:
                 rows = torch.cat([observations(batch.burn_in)[:, place], rows])
             assert rows.diff(dim=0).tolist() == [[0, 0, 1]] * (len(rows) - 1)
-    assert rig.server.report().env_steps > 15 * 1000
+    assert rig.server.report().progress.env_steps > 15 * 1000
 
 
 @pytest.mark.parametrize("actors", [1, 4])
@@ -65,18 +66,20 @@ def test_the_replay_ratio_holds_whichever_side_is_faster(
                 rig.reader.finish(plan, [1.0] * 32)
                 take_turn(rig.server)
         report = rig.server.report()
-        lead = report.learning_steps - report.loss_steps / 2
+        lead = report.progress.learning_steps - report.progress.loss_steps / 2
         assert -128 <= lead <= 3 * 256 * actors + 512
         if report.finished:
             break
     assert report.finished
-    assert report.loss_steps / report.learning_steps == pytest.approx(2.0, rel=0.02)
+    assert report.progress.loss_steps / report.progress.learning_steps == pytest.approx(
+        2.0, rel=0.02
+    )
 
 
 def test_memory_levels_off_under_the_byte_cap_while_the_learner_is_paused(make_rig):
     rig = make_rig(replay_bytes=50_000_000, replay_steps=10**9)
     writer, payload = (
-        ReplayWriter(rig.store, 0, Progress()),
+        ReplayWriter(rig.store, 1, 1),
         np.random.default_rng(0).bytes(100_000),
     )
     empty, in_redis, in_python = rig.store.redis.info("memory")["used_memory"], [], []
@@ -118,17 +121,8 @@ def test_a_write_whose_reply_is_lost_is_stored_and_counted_once(make_rig, monkey
     monkeypatch.setattr(redis.Redis, "parse_response", lose_one_reply)
     rig.play()
     assert lost
-    assert rig.server.report().env_steps == 512
+    assert rig.server.report().progress.env_steps == 512
     assert rig.store.redis.hlen(rig.store.key(Key.CHUNKS)) == 2 * chunks
-
-
-def test_a_new_server_rebuilds_the_index_from_redis(make_rig):
-    rig = make_rig(replay_steps=600, learning_starts=10**6)
-    rig.play(6)
-    rebuilt = make_replay_server(rig.job)
-    take_turn(rebuilt)
-    old, new = rig.server.report(), rebuilt.report()
-    assert (new.env_steps, new.stored_steps) == (old.env_steps, old.stored_steps) == (1536, 595)
 
 
 def test_runs_that_share_a_redis_mix_and_delete_nothing(make_rig):
@@ -190,7 +184,7 @@ def test_polling_for_weights_does_not_wait_for_their_transfer(make_rig):
 def test_the_learner_publishes_at_the_asked_interval(make_rig):
     rig = make_rig(weight_interval=256, replay_ratio=0.5)  # every 1024 steps of 4 environments
     learner, subscriber, versions = rig.learner(), WeightSubscriber(rig.store, Inline()), []
-    while rig.server.report().env_steps < 5000:
+    while rig.server.report().progress.env_steps < 5000:
         rig.play()
         take_turn(learner)
         versions += (subscriber.poll() or [])[:1]

@@ -2,17 +2,23 @@
 
 import json
 import os
+import resource
 import shutil
 from pathlib import Path
 
 import gymnasium
 import pytest
 import torch
+from runner import wait_until
+from safetensors import safe_open
+from safetensors.torch import save
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import drqn
 from drqn.cli.main import main
+from drqn.learner.checkpoint import _checksum
 from drqn.runs.folder import RunFolder
+from drqn.runs.metrics import Journal
 
 QUICK = {
     "env": "CartPole-v1",
@@ -75,7 +81,7 @@ def test_a_run_killed_while_saving_resumes_from_the_save_before(monkeypatch):
     first = train(epsilon_steps=10_000)
 
     def die(descriptor):
-        if Path("run/checkpoints/.partial").exists():
+        if Path("run/checkpoints/.partial.safetensors").exists():
             raise SystemExit
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):  # noqa: PT012
@@ -127,6 +133,70 @@ def test_a_diverged_run_keeps_its_last_good_checkpoint(monkeypatch):
     with pytest.raises(drqn.DrqnError, match="no longer finite"):
         train(total_steps=6000)
     assert RunFolder("run").checkpoints() == before
+
+
+def test_a_full_disk_costs_no_checkpoint_and_training_goes_on(capsys):
+    train()
+    before = contents("run/checkpoints")
+    Path("run/checkpoints/.partial.safetensors").symlink_to("/dev/full")
+    with pytest.raises(drqn.DrqnError, match="No space left"):
+        train(total_steps=3200)
+    assert contents("run/checkpoints") == before
+    Path("run/checkpoints/.partial.safetensors").symlink_to("/dev/full")
+    assert train(total_steps=4000, checkpoint_interval=1e-6).env_steps == 4096
+    assert "Training goes on" in capsys.readouterr().err
+
+
+def test_rows_that_a_full_disk_refuses_are_written_once_there_is_room():
+    Path("log").symlink_to("/dev/full")
+    journal = Journal(Path("log"))
+    journal.write(b"one ")
+    Path("log").unlink()
+    journal.write(b"two")
+    assert Path("log").read_bytes() == b"one two"
+
+
+def test_a_run_with_saved_replay_learns_from_its_first_step_on_resuming():
+    first = train(save_replay=True)
+    assert train(total_steps=3400, save_replay=True).updates > first.updates
+    assert rows()[-1]["stored_steps"] > 3400
+
+
+def test_weights_are_saved_while_replay_is_still_being_written(monkeypatch):
+    def slowly(store):
+        wait_until(lambda: RunFolder("run").checkpoints()[0].stem.endswith("3072"), 60)
+        yield b"written last"
+
+    monkeypatch.setattr("drqn.launch.saver.export_replay", slowly)
+    train(save_replay=True, checkpoint_interval=1e-6)
+    assert RunFolder("run").replay.read_bytes() == b"written last"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('"hidden_size":16', '"hidden_size":8192'),
+        ('"obs_shape":[4]', '"obs_shape":[100000,100000]'),
+        ('"shape":[4]', '"shape":[100000,100000]'),
+        ('"core":"lstm"', '"core":"hostile:Core"'),
+    ],
+)
+def test_a_hostile_checkpoint_neither_runs_code_nor_takes_memory(old, new):
+    train(total_steps=100)
+    Path("hostile.py").write_text("open('touched', 'w')")
+    (path,), weights = RunFolder("run").checkpoints(), tensors("run")
+    with safe_open(path, "pt") as file:
+        metadata = file.metadata()
+    assert old in metadata["header"]
+    header = metadata["header"].replace(old, new)
+    path.write_bytes(
+        save(weights, metadata | {"header": header, "crc32": _checksum(header, weights)})
+    )
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # kB
+    with pytest.raises(drqn.DrqnError):
+        drqn.load_policy("run")
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < peak + 100_000
+    assert not Path("touched").exists()
 
 
 def test_other_settings_or_a_second_driver_do_not_touch_a_run():

@@ -5,8 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.module import register_module_parameter_registration_hook
+from torch.utils.hooks import RemovableHandle
 
 from ..codec import stored_spaces
+from ..errors import blaming
 from ..parts import CORES, ENCODERS, load_part
 from ..records import Array, Spaces
 from ..seeds import Purpose, stream
@@ -16,6 +19,7 @@ from .encoder import Encoder, symlog
 from .precision import choose_dtype, computing_in
 
 CPU = torch.device("cpu")
+LARGEST_DISCARDED = 512 * 512 * 9  # weights, in a layer of the ResNet that may be built and dropped
 
 
 def dense(inputs: int, outputs: int) -> nn.Sequential:
@@ -146,14 +150,27 @@ def host_copy(tensor: Tensor) -> Tensor:
     return tensor.detach().to(CPU, copy=True, memory_format=torch.contiguous_format)
 
 
+def _no_larger_than(weights: Mapping[str, Tensor]) -> RemovableHandle:
+    """Refuses a layer before it is filled, so that a small file cannot ask for a huge network."""
+    most = max([LARGEST_DISCARDED, *(weight.numel() for weight in weights.values())])
+
+    def check(module: nn.Module, name: str, parameter: nn.Parameter) -> None:
+        if parameter.numel() > most:
+            raise ValueError("its settings describe a larger network")
+
+    return register_module_parameter_registration_hook(check)
+
+
 def restored_network(
     spaces: Spaces, settings: Settings, weights: Mapping[str, Tensor] | None
 ) -> Network:
     """With None, the weights are still to come. The caller's random state is left as it was."""
     with torch.random.fork_rng(devices=[]):
-        network = Network(spaces, settings)
-    if weights is not None:
-        network.load_state_dict(weights)
+        if weights is None:
+            return Network(spaces, settings)
+        with blaming("Loading the checkpoint's weights"), _no_larger_than(weights):
+            network = Network(spaces, settings)
+            network.load_state_dict(weights)
     return network
 
 

@@ -35,6 +35,18 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
             parser.add_argument(flag(name), metavar=name.split("_")[-1].upper(), help=text)
 
 
+def _add_scale(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--actors", nargs="+", required=True, metavar="N", help="counts to time")
+    parser.add_argument(
+        "--warm-up", default="10s", metavar="TIME", help="of learning, left out (default: 10s)"
+    )
+    parser.add_argument(
+        "--measure", default="30s", metavar="TIME", help="for each count (default: 30s)"
+    )
+    parser.add_argument("--out", metavar="FOLDER", help="for the results (default: one in runs/)")
+    _add_train(parser)
+
+
 def _add_eval(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", help="a run folder")
     parser.add_argument("--episodes", default=30, metavar="N", help="to play (default: 30)")
@@ -57,11 +69,13 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         for name, text in {
             "train": "Start or resume a run.",
             "eval": "Report the raw score of a run's policy.",
+            "scale": "Time a run with different numbers of actors.",
             "presets": "List the presets.",
         }.items()
     }
     _add_train(commands["train"])
     _add_eval(commands["eval"])
+    _add_scale(commands["scale"])
     hyphenated = [re.sub(r"^--[\w-]+", lambda m: m[0].replace("_", "-"), a) for a in arguments]
     parsed, extra = parser.parse_known_args(hyphenated or ["--help"])
     if extra:

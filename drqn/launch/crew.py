@@ -5,18 +5,21 @@ from typing import Protocol
 
 from ..common.errors import blaming
 from ..common.ports import Role, Shift
+from ..runs.monitor import Monitor
 from .roles import Job, make_actor, make_learner, make_replay_server
 
 
 class Crew(Protocol):
-    def advance(self) -> list[Shift]:
+    """It tells a monitor what its roles report."""
+
+    def advance(self) -> None:
         """Let the roles work for a moment."""
 
-    def pause(self) -> list[Shift]:
+    def pause(self) -> None:
         """Let the work in hand finish, and start no more."""
 
-    def snapshot(self) -> tuple[int, bytes]:
-        """The learner's."""
+    def snapshot(self) -> bytes:
+        """The learner's tensors."""
 
     def close(self) -> None: ...
 
@@ -33,27 +36,29 @@ def take_turn(role: Role) -> float | None:
 class SerialCrew:
     """The roles take turns in a fixed order, so that a seed decides everything."""
 
-    def __init__(self, job: Job, tensors: bytes) -> None:
+    def __init__(self, job: Job, tensors: bytes, monitor: Monitor) -> None:
+        self._monitor = monitor
         with blaming("Starting the roles"):
             self._server, self._learner = make_replay_server(job), make_learner(job, tensors)
             self._actors = [make_actor(job, index) for index in range(job.settings.num_actors)]
 
-    def advance(self) -> list[Shift]:
+    def advance(self) -> None:
         began = time.perf_counter()
         with blaming("Training"):
             acting = [take_turn(actor) or 0.0 for actor in self._actors]
             serving, learning = take_turn(self._server) or 0.0, take_turn(self._learner) or 0.0
         seconds = time.perf_counter() - began
-        return [
+        shifts = [
             *(Shift(actor.report(), sum(acting), seconds) for actor in self._actors),
             Shift(self._server.report(), serving, seconds),
             Shift(self._learner.report(), learning, seconds),
         ]
+        self._monitor.absorb(shifts)
 
-    def pause(self) -> list[Shift]:
-        return []
+    def pause(self) -> None:
+        """No work is in hand between turns."""
 
-    def snapshot(self) -> tuple[int, bytes]:
+    def snapshot(self) -> bytes:
         return self._learner.snapshot()
 
     def close(self) -> None:

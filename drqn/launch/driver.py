@@ -8,63 +8,75 @@ from contextlib import closing, suppress
 from msgspec.structs import replace
 from safetensors.torch import load
 
-from ..common.errors import DrqnError
+from ..common.errors import DivergedError, DrqnError
+from ..common.notices import notice
 from ..common.settings import Settings
-from ..learner.checkpoint import Checkpoint, Header, encode_checkpoint
+from ..learner.checkpoint import Checkpoint, Header
 from ..runs.display import Display
-from ..runs.folder import RunFolder
 from ..runs.metrics import MetricsLog
 from ..runs.monitor import Monitor
 from .crew import Crew
+from .saver import Saver
 
 
 class Driver:
     def __init__(
-        self, crew: Crew, settings: Settings, folder: RunFolder, header: Header, monitor: Monitor
+        self,
+        crew: Crew,
+        settings: Settings,
+        header: Header,
+        monitor: Monitor,
+        metrics: MetricsLog,
+        saver: Saver,
     ) -> None:
-        self._crew, self._settings, self._folder, self._header = crew, settings, folder, header
-        self._monitor = monitor
+        self._crew, self._settings, self._header = crew, settings, header
+        self._monitor, self._metrics, self._saver = monitor, metrics, saver
         self._logged = header.progress.env_steps
 
     def run(self, interrupted: Callable[[], bool]) -> Checkpoint:
-        with (
-            closing(MetricsLog(self._folder, self._logged)) as metrics,
-            closing(Display(self._settings, self._monitor.row)) as display,
-        ):
+        with closing(Display(self._settings, self._monitor.row)) as display:
             try:
-                self._watch(interrupted, metrics, display)
-            except Exception:
-                with suppress(DrqnError):  # keep what was learned, if the learner is still sound
-                    if self._monitor.progress().updates > self._header.progress.updates:
-                        self._save()
+                self._watch(interrupted, display)
+            except DivergedError:
                 raise
-            self._log(metrics, every=1)
-            return self._save()
+            except Exception:
+                with suppress(DrqnError):  # keep what was learned
+                    if self._monitor.progress().updates > self._header.progress.updates:
+                        self._saver.save(self._checkpoint())
+                raise
+            checkpoint = self._checkpoint()
+            self._log(every=1)
+            self._saver.save(checkpoint)
+        self._saver.finish(interrupted)
+        return checkpoint
 
-    def _watch(
-        self, interrupted: Callable[[], bool], metrics: MetricsLog, display: Display
-    ) -> None:
+    def _watch(self, interrupted: Callable[[], bool], display: Display) -> None:
         settings, saved = self._settings, time.monotonic()
         deadline = saved + (settings.max_time or math.inf)
         while not (self._monitor.replay.finished or interrupted() or time.monotonic() >= deadline):
-            self._monitor.absorb(self._crew.advance())
-            self._log(metrics, settings.log_interval)
+            self._crew.advance()
+            self._log(settings.log_interval)
             display.refresh()
             if time.monotonic() - saved >= settings.checkpoint_interval:
-                self._save()
+                self._save_on_the_way()
                 saved = time.monotonic()
-        self._monitor.absorb(self._crew.pause())
+        self._crew.pause()
 
-    def _log(self, metrics: MetricsLog, every: int) -> None:
-        env_steps = self._monitor.replay.env_steps
+    def _log(self, every: int) -> None:
+        env_steps = self._monitor.replay.progress.env_steps
         if env_steps // every > self._logged // every:
-            metrics.write(self._monitor.row())
+            self._metrics.write(self._monitor.row())
             self._monitor.begin_next_row()
             self._logged = env_steps
 
-    def _save(self) -> Checkpoint:
-        updates, tensors = self._crew.snapshot()
-        progress = replace(self._monitor.progress(), updates=updates)
-        checkpoint = Checkpoint(replace(self._header, progress=progress), load(tensors))
-        self._folder.save_checkpoint(progress.env_steps, encode_checkpoint(checkpoint))
-        return checkpoint
+    def _checkpoint(self) -> Checkpoint:
+        tensors = load(self._crew.snapshot())
+        return Checkpoint(replace(self._header, progress=self._monitor.progress()), tensors)
+
+    def _save_on_the_way(self) -> None:
+        """A disk that is full now may have room later, and to stop would lose just as much."""
+        checkpoint = self._checkpoint()
+        try:
+            self._saver.save(checkpoint)
+        except DrqnError as error:
+            notice(f"{error} Training goes on, and the checkpoints before are kept.")

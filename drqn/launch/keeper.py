@@ -12,6 +12,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -23,25 +24,38 @@ import psutil
 from ..common.errors import describe
 
 REDIS_START_SECONDS = 20
+RESTART_SECONDS = 0.5
 OBJECT_STORE_BYTES = 500_000_000  # only checkpoints pass through it
 
 
-def start_redis(program: str, password: str, scratch: Path) -> str:
-    """On a socket in a private folder, with no TCP port. The password goes in by a pipe."""
-    path = scratch / "redis.sock"
+def _free_port(ip: str) -> int:
+    with socket.socket(socket.AF_INET6 if ":" in ip else socket.AF_INET) as trial:
+        trial.bind((ip, 0))
+        return int(trial.getsockname()[1])
+
+
+def _keep_running(program: str, config: str) -> None:
+    """Restarts Redis whenever it ends. The password goes in by a pipe."""
+    while True:
+        subprocess.run([program, "-"], input=config.encode(), stdout=subprocess.DEVNULL)
+        time.sleep(RESTART_SECONDS)
+
+
+def start_redis(program: str, password: str, ip: str | None, scratch: Path) -> str:
+    """On a socket in a private folder, and on a TCP port only if there is an `ip`."""
+    path, port = scratch / "redis.sock", _free_port(ip) if ip else 0
     config = (
-        f"port 0\nunixsocket {path}\nunixsocketperm 700\nrequirepass {password}\n"
-        f'save ""\nappendonly no\ndir {scratch}\nloglevel warning\n'
+        f"port {port}\nbind {ip or '127.0.0.1'}\nunixsocket {path}\nunixsocketperm 700\n"
+        f'requirepass {password}\nsave ""\nappendonly no\ndir {scratch}\nloglevel warning\n'
     )
-    server = subprocess.Popen([program, "-"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
-    assert server.stdin is not None
-    with server.stdin:
-        server.stdin.write(config.encode())
+    threading.Thread(target=_keep_running, args=(program, config), daemon=True).start()
     deadline = time.monotonic() + REDIS_START_SECONDS
     while not path.exists():
-        if server.poll() is not None or time.monotonic() > deadline:
+        if time.monotonic() > deadline:
             raise RuntimeError(f"{program} did not start")
         time.sleep(0.01)
+    if ip:
+        return f"redis://:{password}@{f'[{ip}]' if ':' in ip else ip}:{port}"
     return f"unix://:{password}@{quote(str(path))}"
 
 
@@ -83,7 +97,9 @@ def main() -> None:
         order, answer = json.loads(line.readline()), {}
         try:
             if order["redis"]:
-                answer["redis"] = start_redis(order["redis"], order["password"], scratch)
+                answer["redis"] = start_redis(
+                    order["redis"], order["password"], order["ip"], scratch
+                )
             if order["ray"]:
                 answer["ray"] = start_ray(scratch)
         except Exception as error:

@@ -15,7 +15,8 @@ from ..common.networks.precision import has_bf16
 from ..common.records import Spaces
 from ..common.settings import Settings
 from ..replay_server.index import CHUNK_OVERHEAD
-from ..replay_server.store import check_server
+from ..replay_server.own_redis import check_server, is_local
+from .cluster import Cluster
 from .resolve import Request
 
 MOST_THREADS = 8
@@ -29,6 +30,7 @@ class Fit:
     device: str
     learner_threads: int
     replay_bytes: int
+    ip: str | None  # at which a cluster's other nodes reach this one
 
 
 def usable_memory() -> int:
@@ -39,15 +41,20 @@ def usable_memory() -> int:
     return min(limits)
 
 
-def fit(request: Request) -> Fit:
+def fit(request: Request, cluster: Cluster | None = None) -> Fit:
     settings = request.settings
     device = _device(settings)
     actors, threads = divide_cpus(device.type == "cuda", request.probe.spaces.is_image)
+    if cluster:
+        actors = max(1, min(actors, cluster.cpus_here) + cluster.cpus_elsewhere)
+        if settings.redis_url and is_local(settings.redis_url) and not is_local(f"//{cluster.ip}"):
+            raise DrqnError("With --address, --redis-url needs a host that all nodes can reach.")
     if not settings.num_actors:
         settings = replace(settings, num_actors=1 if settings.serial else actors)
     memory = usable_memory()
     _check_working_memory(request.probe.spaces, settings, memory)
-    return Fit(settings, str(device), threads, _replay_bytes(request, settings, memory))
+    replay_bytes = _replay_bytes(request, settings, memory)
+    return Fit(settings, str(device), threads, replay_bytes, cluster.ip if cluster else None)
 
 
 def divide_cpus(on_gpu: bool, images: bool) -> tuple[int, int]:
@@ -83,9 +90,10 @@ def _check_working_memory(spaces: Spaces, settings: Settings, memory: int) -> No
     rows = settings.batch_size * (settings.burn_in + settings.trace_length)
     row = settings.frame_stack * frame + 16 * settings.hidden_size * max(1, settings.core_window)
     model = settings.latent_states**2 * (rows + spaces.num_actions) * (settings.core == "qmdp")
+    actors = 1 if settings.address else settings.num_actors  # on this machine
     needs = {
-        "--num-actors": 0 if settings.serial else settings.num_actors * ACTOR_BYTES,
-        "--envs-per-actor": settings.num_envs * settings.chunk_length * frame,
+        "--num-actors": 0 if settings.serial else actors * ACTOR_BYTES,
+        "--envs-per-actor": actors * settings.envs_per_actor * settings.chunk_length * frame,
         "--batch-size or --trace-length": 4 * rows * row,
         "--latent-states": 16 * model,
     }

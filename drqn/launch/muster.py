@@ -3,18 +3,33 @@
 import hashlib
 import socket
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from pathlib import Path
 
 from safetensors.torch import save
 
 from ..common.errors import blaming
+from ..common.notices import notice
 from ..learner.checkpoint import Checkpoint
-from ..replay_server.store import Address, Store, clear_if_reachable
+from ..replay_server.archive import import_replay
+from ..replay_server.own_redis import portable
+from ..replay_server.store import Address, Store
+from ..replay_server.watch import RedisWatch
+from ..runs.monitor import Monitor
+from .bundle import pack_code
+from .cluster import connected_to_ray, ray_is_running
 from .crew import Crew, SerialCrew
 from .machine import Fit
 from .resolve import Request
 from .roles import Job
-from .services import connected_to_ray, private_services, ray_is_running
+from .services import private_services
+
+
+@dataclass(frozen=True, slots=True)
+class Mustered:
+    crew: Crew
+    store: Store
+    redis: RedisWatch
 
 
 def run_id(folder: Path) -> str:
@@ -22,30 +37,43 @@ def run_id(folder: Path) -> str:
     return hashlib.sha256(f"{socket.gethostname()}:{folder.resolve()}".encode()).hexdigest()[:16]
 
 
-def muster(stack: ExitStack, request: Request, fit: Fit, checkpoint: Checkpoint) -> Crew:
+def start_services(stack: ExitStack, fit: Fit) -> str:
+    """Connects to Ray if the run needs it, and returns the URL of Redis."""
     settings = fit.settings
     needs_ray = not settings.serial and not ray_is_running()
-    services = stack.enter_context(private_services(not settings.redis_url, needs_ray))
-    url = settings.redis_url or services.redis_url
-    assert url is not None
-    store = Store(address := Address(url, run_id(request.folder.path)))
-    stack.callback(clear_if_reachable, store)
-    with blaming("Writing to Redis"):
-        store.clear()
+    services = stack.enter_context(private_services(not settings.redis_url, needs_ray, fit.ip))
+    if services.ray_address:
+        stack.enter_context(connected_to_ray(services.ray_address))
+    return services.redis_url or portable(str(settings.redis_url))
+
+
+def muster(
+    stack: ExitStack, request: Request, fit: Fit, checkpoint: Checkpoint, monitor: Monitor
+) -> Mustered:
+    settings, folder = fit.settings, request.folder
+    code = pack_code(Path(settings.env_dir)) if settings.address and settings.env_dir else None
     job = Job(
         settings=settings,
         task=request.task,
         spaces=request.probe.spaces,
         before=checkpoint.header.progress,
-        address=address,
+        address=Address(start_services(stack, fit), run_id(folder.path)),
         device=fit.device,
         learner_threads=fit.learner_threads,
         replay_bytes=fit.replay_bytes,
     )
+    redis, store = stack.enter_context(closing(RedisWatch(job.address))), Store(job.address)
+    with blaming("Writing to Redis"):
+        redis.open(job.before)
+        if settings.save_replay and request.resumes and folder.replay.exists():
+            steps = import_replay(store, folder.replay, job.replay_bytes, settings.chunk_length)
+            notice(f"Loaded {steps:,} steps of replay.")
+    tensors = save(checkpoint.tensors)
     if settings.serial:
-        return stack.enter_context(closing(SerialCrew(job, save(checkpoint.tensors))))
-    if services.ray_address:
-        stack.enter_context(connected_to_ray(services.ray_address))
+        serial = stack.enter_context(closing(SerialCrew(job, tensors, monitor)))
+        return Mustered(serial, store, redis)
     from .ray_crew import RayCrew  # --serial never imports Ray
 
-    return stack.enter_context(closing(RayCrew(job, save(checkpoint.tensors))))
+    crew = RayCrew(job, tensors, monitor, redis, code, folder.log_error)
+    stack.enter_context(closing(crew)).start()
+    return Mustered(crew, store, redis)

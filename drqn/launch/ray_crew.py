@@ -1,166 +1,179 @@
-"""The roles as Ray actors, each in a process of its own."""
+"""The roles in processes of their own, each replaced when it dies, hangs or fails."""
 
-import os
-import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import replace
+from itertools import count
 
 import ray
-from ray.exceptions import GetTimeoutError, RayError, RayTaskError
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from ..common.errors import DrqnError, describe
-from ..common.ports import Role, Shift
-from .crew import take_turn
-from .roles import Job, make_actor, make_learner, make_replay_server
+from ..common.errors import DrqnError, blaming
+from ..common.notices import notice
+from ..common.ports import Shift
+from ..replay_server.watch import Health, RedisWatch
+from ..runs.monitor import Monitor
+from .host import ActorHost, LearnerHost, ServerHost, Snapshot
+from .placement import anywhere, beside_driver
+from .roles import Job
+from .seat import MOST_DEATHS, SHIFT_SECONDS, FaultError, Record, Seat, Stage
 
-SHIFT_SECONDS = 0.25
 GRACE_SECONDS = 3
-SILENCE_LIMIT = 300  # seconds without an answer, after which a role counts as hung
-
-WORKER_ENVIRONMENT = {
-    # Keep freed memory: returning large tensors to the system and faulting them in again
-    # makes an update on the CPU a third slower.
-    "MALLOC_MMAP_MAX_": "0",
-    "MALLOC_TRIM_THRESHOLD_": "4000000000",
-    # By default an idle thread spins for milliseconds, on a core that an actor could use.
-    "GOMP_SPINCOUNT": "3000",
-    "RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1",  # the learner sees the driver's GPUs
-}
-
-
-class Host:
-    """Runs one role in shifts, between which Ray can deliver other calls."""
-
-    def start(self, make: Callable[..., Role], *arguments: Any) -> None:
-        if make is make_actor:
-            os.nice(5)  # where cores are short, the learner comes first
-        self._role: Any = make(*arguments)
-
-    def work(self, seconds: float) -> Shift:
-        began, busy = time.perf_counter(), 0.0
-        while True:
-            busy += take_turn(self._role) or 0.0
-            if (elapsed := time.perf_counter() - began) >= seconds:
-                return Shift(self._role.report(), busy, elapsed)
-
-    def call(self, method: str) -> Any:
-        return getattr(self._role, method)()
-
-
-@dataclass(slots=True, eq=False)
-class Member:
-    name: str
-    host: Any
-    silence: float = 0.0  # seconds
-
-
-def _hung(member: Member) -> DrqnError:
-    return DrqnError(f"{member.name} has not answered for {SILENCE_LIMIT} seconds.")
-
-
-def _result(call: Any, member: Member) -> Any:
-    try:
-        return ray.get(call, timeout=SILENCE_LIMIT)
-    except RayTaskError as error:
-        if isinstance(error.cause, DrqnError):
-            raise DrqnError(str(error.cause)) from error
-        raise DrqnError(f"{member.name} failed ({describe(error.cause)}).") from error
-    except GetTimeoutError:
-        raise _hung(member) from None
-    except RayError as error:
-        raise DrqnError(f"{member.name} died: its process crashed or was killed.") from error
+SNAPSHOT_SECONDS = 10  # for the learner to hand over its state, before an earlier one must do
+SNAPSHOT_SHARE = 0.01  # of its time, which the learner spends on copies to come back from
+PLACING_SECONDS, REMINDER_SECONDS = 5, 30  # before the user hears of actors that wait, and again
 
 
 class RayCrew:
-    def __init__(self, job: Job, tensors: bytes) -> None:
-        self._members: list[Member] = []
-        self._calls: dict[Any, Member] = {}  # oldest first
-        try:
-            self._learner = self._hire(
-                "The learner", job.learner_threads, make_learner, job, tensors
-            )
-            self._server = self._hire("The replay server", 1, make_replay_server, job)
-            self._actors = [
-                self._hire(f"Actor {index}", 1, make_actor, job, index)
-                for index in range(job.settings.num_actors)
-            ]
-            self._await_all()
-        except BaseException:
-            self._kill()
-            raise
-        # Shifts are queued ahead, so that no role ever waits for the driver.
-        self._assign(3 * self._members)
+    def __init__(
+        self,
+        job: Job,
+        tensors: bytes,
+        monitor: Monitor,
+        redis: RedisWatch,
+        code: bytes | None,
+        log: Callable[[BaseException], None],
+    ) -> None:
+        self._job, self._tensors, self._monitor = job, tensors, monitor
+        self._redis, self._code, self._log = redis, code, log
+        settings, limit = job.settings, job.settings.silence_limit
+        learner, server, actor = map(ray.remote, (LearnerHost, ServerHost, ActorHost))
+        self._learner = Seat("The learner", learner, beside_driver(job.learner_threads), limit)
+        self._server = Seat("The replay server", server, beside_driver(1), limit)
+        place = anywhere() if settings.address else beside_driver(1)
+        self._actors = [Seat(f"Actor {i}", actor, place, limit) for i in range(settings.num_actors)]
+        self._seats = [self._learner, self._server, *self._actors]
+        self._incarnations = [count(1) for _ in self._actors]
+        self._redis_record, self._redis_silence = Record(), 0.0
+        self._working = False
+        self._snapshot_at, self._remind_at = 0.0, time.monotonic() + PLACING_SECONDS
 
-    def advance(self) -> list[Shift]:
-        answers = self._answers()
-        self._assign(member for member, _ in answers)
-        return [shift for _, shift in answers]
+    def start(self) -> None:
+        """Returns when all have started, but for actors that a cluster has no room for yet."""
+        while not (
+            any(actor.works for actor in self._actors)
+            and all(seat.works or seat.awaits_cpu for seat in self._seats)
+        ):
+            self.advance()
+        self._working = True
 
-    def pause(self) -> list[Shift]:
+    def advance(self) -> None:
+        if self._redis_is_there():
+            self._mend()
+        self._remind()
+        if self._working and self._learner.works and time.monotonic() >= self._snapshot_at:
+            self._snapshot_at = time.monotonic() + self._job.settings.silence_limit
+            self._learner.ask("snapshot")
+        self._poll()
+
+    def pause(self) -> None:
+        self._working = False
         # Actors get a moment to hand in their scores, but a slow one must not hold up the save.
-        ray.wait(list(self._calls), num_returns=len(self._calls), timeout=GRACE_SECONDS)
-        shifts = [shift for _, shift in self._answers()]
-        self._calls = {call: m for call, m in self._calls.items() if m not in self._actors}
-        self._assign([self._server], seconds=0)  # to count the last rounds
-        return shifts + self._await_all()
+        self._poll_until(lambda: not any(s.calls for s in self._seats if s.works), GRACE_SECONDS)
+        if self._server.works:
+            self._server.ask("work", 0)  # to count the last rounds
+            self._poll_until(lambda: not self._server.calls, GRACE_SECONDS)
+        for seat in self._seats:
+            if seat.fault and not isinstance(seat.fault, FaultError):
+                raise seat.fault
 
-    def snapshot(self) -> tuple[int, bytes]:
-        snapshot: tuple[int, bytes] = _result(
-            self._learner.host.call.remote("snapshot"), self._learner
-        )
-        return snapshot
+    def snapshot(self) -> bytes:
+        """The present state if the learner can give it soon, and else the last that it gave."""
+        if self._learner.stage == Stage.READY:
+            self._learner.ask("snapshot")
+            asked = self._learner.calls[-1]
+            self._poll_until(lambda: asked not in self._learner.calls, SNAPSHOT_SECONDS)
+        if (fault := self._learner.fault) and not isinstance(fault, FaultError):
+            raise fault
+        return self._tensors
 
     def close(self) -> None:
-        with suppress(RayError):  # environments may hold windows, files or processes
-            ray.get(
-                [actor.host.call.remote("close") for actor in self._actors], timeout=GRACE_SECONDS
-            )
-        self._kill()
+        self._working = False
+        sound = [actor for actor in self._actors if actor.works]
+        try:
+            for actor in sound:  # environments may hold windows, files or processes
+                actor.ask("close")
+            self._poll_until(lambda: not any(actor.calls for actor in sound), GRACE_SECONDS)
+        finally:
+            for seat in self._seats:
+                seat.vacate()
 
-    def _kill(self) -> None:
-        for member in self._members:
-            ray.kill(member.host)
+    def _poll(self) -> None:
+        if self._working:
+            for seat in self._seats:
+                seat.keep_busy()
+        answered = set()
+        if calls := [call for seat in self._seats for call in seat.calls]:
+            answered = set(ray.wait(calls, num_returns=len(calls), timeout=SHIFT_SECONDS)[0])
+        else:
+            time.sleep(SHIFT_SECONDS)
+        results = [result for seat in self._seats for result in seat.collect(answered)]
+        self._monitor.absorb(result for result in results if isinstance(result, Shift))
+        for snapshot in (result for result in results if isinstance(result, Snapshot)):
+            self._tensors = snapshot.tensors
+            self._snapshot_at = time.monotonic() + max(1, snapshot.seconds / SNAPSHOT_SHARE)
 
-    def _hire(self, name: str, threads: int, make: Callable[..., Role], *arguments: Any) -> Member:
-        variables = WORKER_ENVIRONMENT | {
-            "HOME": os.path.expanduser("~"),  # noqa: PTH111 - Ray's own is a temporary folder
-            "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
-            "OMP_NUM_THREADS": str(threads),
-        }
-        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        # No CPU is reserved, so that more actors than CPUs share them instead of waiting for ever.
-        options = {
-            "num_cpus": 0,
-            "scheduling_strategy": here,
-            "runtime_env": {"env_vars": variables},
-        }
-        member = Member(name, ray.remote(Host).options(**options).remote())
-        self._members.append(member)
-        self._calls[member.host.start.remote(make, *arguments)] = member
-        return member
+    def _poll_until(self, condition: Callable[[], bool], seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while not condition() and time.monotonic() < deadline:
+            self._poll()
 
-    def _assign(self, members: Iterable[Member], seconds: float = SHIFT_SECONDS) -> None:
-        for member in members:
-            self._calls[member.host.work.remote(seconds)] = member
+    def _redis_is_there(self) -> bool:
+        """While it is not, every role fails, and none is to blame."""
+        began = time.monotonic()
+        health = self._redis.health()
+        if health == Health.UNREACHABLE:
+            if not self._redis_silence:
+                notice("Redis does not answer; waiting for it.")
+            self._redis_silence += time.monotonic() - began + SHIFT_SECONDS
+            if self._redis_silence > (limit := self._job.settings.silence_limit):
+                raise DrqnError(f"Redis has not answered for {limit:g} seconds.")
+            return False
+        self._redis_silence = 0.0
+        self._redis_record.worked += SHIFT_SECONDS
+        if health == Health.EMPTIED:
+            fault = FaultError("Redis has lost the replay.", MOST_DEATHS)
+            self._forgive(fault, self._redis_record, "Learning waits until it has refilled.")
+            self._dismiss(self._seats)
+            with suppress(DrqnError), blaming("Writing to Redis"):  # the next look will tell
+                self._redis.open(self._monitor.progress())
+        return health == Health.INTACT
 
-    def _answers(self) -> list[tuple[Member, Any]]:
-        ready, _ = ray.wait(list(self._calls), num_returns=len(self._calls), timeout=SHIFT_SECONDS)
-        answers = [(member := self._calls.pop(call), _result(call, member)) for call in ready]
-        for member in set(self._calls.values()):
-            # Counted in waits, not by the clock, so that a suspended run is not taken for hung.
-            member.silence += SHIFT_SECONDS
-            if member.silence > SILENCE_LIMIT:
-                raise _hung(member)
-        for member, _ in answers:
-            member.silence = 0.0
-        return answers
+    def _mend(self) -> None:
+        """The learner and the server share plans and a carried state, so they restart together."""
+        pair = [self._learner, self._server]
+        for seat in self._seats:
+            if seat.fault:
+                self._forgive(seat.fault, seat.record, "It is being replaced.")
+                self._dismiss(pair if seat in pair else [seat])
+        if self._learner.stage == Stage.VACANT:
+            job = replace(self._job, before=self._monitor.progress(), term=self._job.term + 1)
+            self._learner.fill(self._code, job, self._tensors)
+            self._server.fill(self._code, job)
+            self._job = job
+        for index, actor in enumerate(self._actors):
+            if actor.stage == Stage.VACANT:
+                incarnation = next(self._incarnations[index])
+                actor.fill(self._code, self._job, index, incarnation)
 
-    def _await_all(self) -> list[Any]:
-        results = []
-        while self._calls:
-            results += [result for _, result in self._answers()]
-        return results
+    def _forgive(self, fault: DrqnError, record: Record, remedy: str) -> None:
+        record.forgive(fault)
+        self._monitor.faults += 1
+        self._log(fault)
+        notice(f"{fault} {remedy}")
+
+    def _dismiss(self, seats: list[Seat]) -> None:
+        if self._learner in seats and self._learner.works:
+            self.snapshot()
+        for seat in seats:
+            seat.vacate()
+            if seat in self._actors:
+                self._monitor.forget_actor(self._actors.index(seat))
+
+    def _remind(self) -> None:
+        waiting, now = sum(actor.awaits_cpu for actor in self._actors), time.monotonic()
+        if not waiting:
+            self._remind_at = now + PLACING_SECONDS
+        elif now >= self._remind_at:
+            self._remind_at = now + REMINDER_SECONDS
+            notice(f"{waiting} of {len(self._actors)} actors wait for a free CPU in the cluster.")

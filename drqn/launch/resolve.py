@@ -15,7 +15,7 @@ from ..actors.probe import Probe, probe
 from ..actors.shaping import find_shaping
 from ..common.errors import DrqnError, blaming
 from ..common.rules import flag
-from ..common.settings import RULES, Settings, parse_settings
+from ..common.settings import REDIS_URL_VARIABLE, RULES, Settings, parse_settings
 from ..runs.config import Config, read_config, restore_settings
 from ..runs.folder import RunFolder
 
@@ -38,6 +38,8 @@ def resolve(
 ) -> Request:
     flags = parse_settings(given)
     from_file = Config() if config is None else read_config(Path(config).expanduser())
+    if "redis_url" not in from_file.settings and (url := os.environ.get(REDIS_URL_VARIABLE)):
+        flags.setdefault("redis_url", url)
     asked = from_file.settings | flags
     named = preset if preset is not None else from_file.preset
     preset = None if named is None else presets.canonical_name(named)

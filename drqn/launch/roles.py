@@ -48,6 +48,7 @@ class Job:
     device: str
     learner_threads: int
     replay_bytes: int
+    term: int = 0  # counts the restarts of the learner and the server
 
     def store(self) -> Store:
         return Store(self.address, 0.0 if self.settings.serial else PATIENCE)
@@ -62,10 +63,10 @@ class Job:
 
 def make_replay_server(job: Job) -> ReplayServer:
     rng = stream(job.settings.seed, Purpose.SAMPLING, job.before.env_steps)
-    return ReplayServer(job.store(), job.settings, job.replay_bytes, job.before, rng)
+    return ReplayServer(job.store(), job.settings, job.replay_bytes, job.before, job.term, rng)
 
 
-def make_actor(job: Job, index: int) -> "Actor":
+def make_actor(job: Job, index: int, incarnation: int = 1) -> "Actor":
     from ..actors.actor import Actor
     from ..actors.agent import Agent
     from ..actors.recorder import Recorder
@@ -73,8 +74,8 @@ def make_actor(job: Job, index: int) -> "Actor":
     from ..common.networks.network import restored_network
 
     settings, store, count = job.settings, job.store(), job.settings.envs_per_actor
-    replay = ReplayWriter(store, index, job.before)
-    identity = (index, replay.incarnation)
+    identity = (index, incarnation)
+    replay = ReplayWriter(store, *identity)
     arena_rng, rng = stream(settings.seed, Purpose.ACTING, job.before.env_steps, *identity).spawn(2)
     network = restored_network(job.spaces, settings, None)
     spaces, shaping = network.stored_spaces, find_shaping(settings, job.task)
@@ -109,7 +110,7 @@ def make_learner(job: Job, tensors: bytes) -> "Learner":
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
     update = Update(job.spaces, job.settings, device)
     update.restore(load(tensors))
-    replay = ReplayReader(store)
+    replay = ReplayReader(store, job.settings, job.term)
     network = update.online
     builder = BatchBuilder(job.settings, network.stored_spaces, network.core.state_size, on_gpu)
     return Learner(

@@ -1,7 +1,6 @@
 """The driver's side of a run's private Redis and Ray."""
 
 import json
-import logging
 import os
 import secrets
 import signal
@@ -9,7 +8,6 @@ import site
 import socket
 import subprocess
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -36,13 +34,11 @@ class Services:
     ray_address: str | None
 
 
-def ray_is_running() -> bool:
-    return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())
-
-
 @contextmanager
-def private_services(redis: bool, ray: bool) -> Iterator[Services]:
-    order = {"redis": redis and redis_server(), "password": secrets.token_hex(32), "ray": ray}
+def private_services(redis: bool, ray: bool, ip: str | None = None) -> Iterator[Services]:
+    """Redis listens on `ip`, for a cluster's other nodes, or else on no network at all."""
+    program = redis and redis_server()
+    order = {"redis": program, "password": secrets.token_hex(32), "ip": ip, "ray": ray}
     ours, theirs = socket.socketpair()
     with theirs:
         keeper = subprocess.Popen(
@@ -70,7 +66,7 @@ def _search_paths() -> dict[str, str]:
     return {"PYTHONPATH": paths, "PYTHONUSERBASE": site.getuserbase()}
 
 
-def _ask(keeper: socket.socket, order: dict[str, str | bool]) -> Services:
+def _ask(keeper: socket.socket, order: dict[str, str | bool | None]) -> Services:
     keeper.settimeout(START_SECONDS)
     try:
         with keeper.makefile("rw") as line:
@@ -88,29 +84,3 @@ def _reap(keeper: subprocess.Popen[bytes]) -> None:
         keeper.wait(STOP_SECONDS)
     with suppress(ProcessLookupError, PermissionError):  # in case the keeper itself was killed
         os.killpg(keeper.pid, signal.SIGKILL)
-
-
-@contextmanager
-def connected_to_ray(address: str) -> Iterator[None]:
-    """Leaves the caller's environment and signal handlers as they were."""
-    before = {name: os.environ.get(name) for name in QUIET_RAY}
-    on_terminate = signal.getsignal(signal.SIGTERM)
-    os.environ.update(QUIET_RAY)
-    import ray
-    from ray._private import ray_constants
-
-    # If the caller imported Ray first, it would look for this machine's outside address.
-    clustered, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
-    try:
-        ray.init(address, logging_level=logging.ERROR, _node_ip_address="127.0.0.1")
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, on_terminate)
-        yield
-    finally:
-        ray.shutdown()
-        ray_constants.ENABLE_RAY_CLUSTER = clustered
-        for name, value in before.items():
-            if value is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = value

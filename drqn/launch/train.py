@@ -2,8 +2,7 @@
 
 import os
 import time
-import traceback
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -14,13 +13,16 @@ from ..common.records import Progress
 from ..learner.checkpoint import Checkpoint, Header
 from ..runs.config import FORMAT_VERSION, config_text, saved_values
 from ..runs.folder import RunFolder, write_atomically
+from ..runs.metrics import MetricsLog
 from ..runs.monitor import Monitor, ratio
 from ..runs.saved import score
+from .cluster import joined
 from .driver import Driver
 from .interrupts import deferred_signals
 from .machine import Fit, fit
 from .muster import muster
 from .resolve import Request, resolve
+from .saver import Saver
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,9 +52,13 @@ def train(
 
 
 def run(request: Request, started: float) -> Result:
-    folder, fitted = request.folder, fit(request)
-    settings = fitted.settings
-    fresh = None if request.resumes else _first_checkpoint(request)
+    with joined(request.settings.address) as cluster:
+        return _run(request, fit(request, cluster), started)
+
+
+def _run(request: Request, fitted: Fit, started: float) -> Result:
+    folder, settings = request.folder, fitted.settings
+    fresh = None if request.resumes else first_checkpoint(request)
     with folder.locked():
         if fresh and folder.checkpoints():
             raise DrqnError(f"Another run has just used {folder.path}.")
@@ -78,7 +84,7 @@ def run(request: Request, started: float) -> Result:
         return result
 
 
-def _first_checkpoint(request: Request) -> Checkpoint:
+def first_checkpoint(request: Request) -> Checkpoint:
     spaces, sample = request.probe.spaces, request.probe.sample
     weights = initial_network(spaces, request.settings, sample).state_dict()
     tensors = {f"online/{name}": host_copy(value) for name, value in weights.items()}
@@ -92,14 +98,18 @@ def _learn(request: Request, fitted: Fit, checkpoint: Checkpoint, started: float
     # The outer stack outlives the inner one, so a signal takes effect only after the clean-up.
     with ExitStack() as signals, ExitStack() as stack:
         try:
-            crew = muster(stack, request, fitted, checkpoint)
-            caught = signals.enter_context(deferred_signals())
-            write_atomically(folder.config, config_text(settings, request.preset).encode())
             monitor = Monitor(header.progress, started)
-            checkpoint = Driver(crew, settings, folder, header, monitor).run(lambda: bool(caught))
+            mustered = muster(stack, request, fitted, checkpoint, monitor)
+            caught = signals.enter_context(deferred_signals())
+            write_atomically(folder.config, [config_text(settings, request.preset).encode()])
+            metrics = MetricsLog(folder, header.progress.env_steps)
+            saver = Saver(folder, mustered.store if settings.save_replay else None)
+            stack.enter_context(closing(saver))
+            driver = Driver(mustered.crew, settings, header, monitor, metrics, saver)
+            checkpoint = driver.run(lambda: bool(caught))
         except DrqnError as error:
             if error.__cause__:
-                folder.error_log.write_text("".join(traceback.format_exception(error)), "utf-8")
+                folder.log_error(error)
             raise
         _summarize(folder, _result(folder, checkpoint.header.progress))
         steps = checkpoint.header.progress.env_steps
@@ -116,7 +126,8 @@ def _announce(request: Request, fitted: Fit, before: Progress) -> None:
         f"{settings.core} core, {settings.num_actors} × {settings.envs_per_actor} environments, "
         f"learner on {fitted.device}."
     )
-    if before.env_steps + settings.learning_starts >= settings.total_steps:
+    refills = not (settings.save_replay and request.folder.replay.exists())
+    if refills and before.env_steps + settings.learning_starts >= settings.total_steps:
         notice("--total-steps comes before --learning-starts, so nothing will be learned.")
 
 

@@ -14,7 +14,7 @@ from ..common.settings import RULES, Settings, parse_settings
 FORMAT_VERSION = 1  # of the run folder as a whole
 LARGEST_FILE = 1_000_000  # bytes
 # These say where a run happens, not what it is, and the URL may hold a password.
-NOT_SAVED = ("run_dir", "redis_url")
+NOT_SAVED = ("run_dir", "address", "redis_url")
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,8 +3,10 @@
 import fcntl
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,11 +20,11 @@ if TYPE_CHECKING:
 CHECKPOINTS_KEPT = 3
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    partial = path.with_name(".partial")
+def write_atomically(path: Path, parts: Iterable[bytes]) -> None:
+    partial = path.with_name(f".partial{path.suffix}")
     try:
         with partial.open("wb") as file:
-            file.write(content)
+            file.writelines(parts)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
@@ -40,6 +42,7 @@ class RunFolder:
         self.summary = self.path / "summary.json"
         self.error_log = self.path / "error.log"
         self._checkpoints = self.path / "checkpoints"
+        self.replay = self._checkpoints / "replay.chunks"
 
     def checkpoints(self) -> list[Path]:
         """Newest first."""
@@ -89,10 +92,15 @@ class RunFolder:
 
     def save_checkpoint(self, env_steps: int, content: bytes) -> None:
         path = self._checkpoints / f"step-{env_steps:014d}.safetensors"
-        write_atomically(path, content)
+        write_atomically(path, [content])
         # Counted back from this one: any with more steps is damaged, or the run had resumed there.
         for old in [other for other in self.checkpoints() if other <= path][CHECKPOINTS_KEPT:]:
             old.unlink()
 
+    def log_error(self, error: BaseException) -> None:
+        with suppress(OSError), self.error_log.open("a", encoding="utf-8") as file:
+            print(time.strftime("%Y-%m-%d %H:%M:%S"), file=file)
+            traceback.print_exception(error, file=file)
+
     def save_summary(self, summary: dict[str, Any]) -> None:
-        write_atomically(self.summary, (json.dumps(summary, indent=2) + "\n").encode())
+        write_atomically(self.summary, [json.dumps(summary, indent=2).encode(), b"\n"])

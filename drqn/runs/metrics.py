@@ -2,11 +2,13 @@
 
 import json
 import time
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.summary.writer.event_file_writer import EventFileWriter
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from .folder import RunFolder, write_atomically
 
@@ -25,10 +27,23 @@ TAGS = {  # CleanRL's names, where it has one
     "stored_steps": "replay/stored_steps",
     "stored_bytes": "replay/stored_bytes",
     "weight_lag": "system/weight_lag",
+    "live_actors": "system/live_actors",
     "actor_busy": "system/actor_busy",
     "replay_busy": "system/replay_busy",
     "learner_busy": "system/learner_busy",
 }
+
+
+class Journal:
+    """A file to append to. What a full disk refuses is kept, and written once there is room."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._unwritten = path, bytearray()
+
+    def write(self, content: bytes) -> None:
+        self._unwritten += content
+        with suppress(OSError), self._path.open("ab", buffering=0) as file:
+            del self._unwritten[: file.write(self._unwritten)]
 
 
 class MetricsLog:
@@ -37,29 +52,26 @@ class MetricsLog:
     def __init__(self, folder: RunFolder, env_steps: int) -> None:
         if folder.metrics.exists():
             lines = folder.metrics.read_bytes().splitlines(keepends=True)
-            kept = [line for line in lines if _is_within(line, env_steps)]
-            write_atomically(folder.metrics, b"".join(kept))
-        self._file = folder.metrics.open("a", encoding="utf-8", buffering=1)
-        # An absolute path, so that TensorBoard cannot take a folder's name for a URL.
-        self._events = EventFileWriter(str(folder.path.resolve()), flush_secs=10)
-        restart = SessionLog(status=SessionLog.START)
-        self._events.add_event(
-            Event(wall_time=time.time(), step=env_steps + 1, session_log=restart)
-        )
+            write_atomically(folder.metrics, (x for x in lines if _is_within(x, env_steps)))
+        self._rows = Journal(folder.metrics)
+        # TensorBoard reads a folder's files in the order of their names.
+        seconds, nanoseconds = divmod(time.time_ns(), 10**9)
+        name = f"events.out.tfevents.{seconds}.{nanoseconds:09d}"
+        self._events = RecordWriter(Journal(folder.path / name))
+        self._add_event(file_version="brain.Event:2")
+        self._add_event(step=env_steps + 1, session_log=SessionLog(status=SessionLog.START))
 
     def write(self, row: Row) -> None:
-        self._file.write(json.dumps(row) + "\n")
+        self._rows.write(json.dumps(row).encode() + b"\n")
         values = [
             Summary.Value(tag=tag, simple_value=row[name])
             for name, tag in TAGS.items()
             if row[name] is not None
         ]
-        event = Event(wall_time=time.time(), step=row["env_steps"], summary=Summary(value=values))
-        self._events.add_event(event)
+        self._add_event(step=row["env_steps"], summary=Summary(value=values))
 
-    def close(self) -> None:
-        self._file.close()
-        self._events.close()
+    def _add_event(self, **fields: Any) -> None:
+        self._events.write(Event(wall_time=time.time(), **fields).SerializeToString())
 
 
 def _is_within(line: bytes, env_steps: int) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from statistics import fmean
 
 import numpy as np
+from msgspec.structs import replace
 
 from ..common.ports import Shift
 from ..common.records import STATISTICS, ActorReport, LearnerReport, Progress, ReplayReport
@@ -26,11 +27,11 @@ def ratio(amount: float, per: float) -> float | None:
 
 
 class Monitor:
-    def __init__(self, before: Progress, started: float) -> None:
+    def __init__(self, before: Progress, started: float, recent: float = RECENT_SECONDS) -> None:
         """`before` is what earlier calls did, and `started` the monotonic start of this one."""
-        self._before, self._started = before, started
-        self.replay = ReplayReport(before.env_steps, 0, 0, 0, 0.0, 0, finished=False)
-        self._updates, self._episodes = before.updates, before.episodes
+        self._started, self._recent = started - before.wall_seconds, recent
+        self.replay, self._updates = ReplayReport(before), before.updates
+        self.faults = 0  # in this call
         self._learning_rate: float | None = None
         self._scores: deque[tuple[float, int]] = deque(maxlen=RECENT_EPISODES)
         self._actors: dict[int, ActorReport] = {}
@@ -46,29 +47,23 @@ class Monitor:
                 case ActorReport():
                     self._actors[report.index] = report
                     self._scores += report.scores
-                    self._episodes += len(report.scores)
                 case LearnerReport():
                     self._updates, self._learning_rate = report.updates, report.learning_rate
                     self._sums += np.sum(report.statistics, axis=0)
                     self._summed += len(report.statistics)
                 case ReplayReport():
                     self.replay = report
-                    self._counts.append((now, report.env_steps))
+                    self._counts.append((now, report.progress.env_steps))
         for recent in (self._shifts, self._counts):
-            while len(recent) > 2 and recent[0][0] < now - RECENT_SECONDS:
+            while len(recent) > 2 and recent[0][0] < now - self._recent:
                 recent.popleft()
 
+    def forget_actor(self, index: int) -> None:
+        self._actors.pop(index, None)
+
     def progress(self) -> Progress:
-        before, replay = self._before, self.replay
-        return Progress(
-            env_steps=replay.env_steps,
-            updates=self._updates,
-            episodes=self._episodes,
-            wall_seconds=before.wall_seconds + time.monotonic() - self._started,
-            learning_steps=before.learning_steps + replay.learning_steps,
-            learning_seconds=before.learning_seconds + replay.learning_seconds,
-            loss_steps=before.loss_steps + replay.loss_steps,
-        )
+        seconds = time.monotonic() - self._started
+        return replace(self.replay.progress, updates=self._updates, wall_seconds=seconds)
 
     def row(self) -> Row:
         progress, actors, busy = self.progress(), self._actors.values(), self._busy_shares()
@@ -90,6 +85,8 @@ class Monitor:
             "stored_steps": self.replay.stored_steps,
             "stored_bytes": self.replay.stored_bytes,
             "weight_lag": _mean(max(0, self._updates - a.weights_version) for a in actors),
+            "live_actors": len(actors),
+            "faults": self.faults,
             **{f"{role}_busy": share for role, share in busy.items()},
             "bottleneck": max(busy, key=busy.__getitem__),
         }

@@ -1,0 +1,181 @@
+"""What one Redis and one replay server can carry, with recorded Pong and no network to run.
+
+`cost` times inserting and sampling in a full replay of each size. `ceiling` lets synthetic actors
+and a synthetic learner, which fetches its batches and drops them, go as fast as they can.
+"""
+
+import argparse
+import multiprocessing
+import time
+from contextlib import closing
+from dataclasses import replace
+from itertools import count
+
+import msgspec
+import numpy as np
+import psutil
+from safetensors.torch import save
+
+from drqn.actors.environments.task import find_task
+from drqn.actors.recorder import Recorder
+from drqn.common.networks.network import Network
+from drqn.common.records import Chunk, Progress
+from drqn.common.settings import Settings
+from drqn.launch.crew import take_turn
+from drqn.launch.roles import PATIENCE, Inline
+from drqn.launch.services import private_services
+from drqn.learner.batch import chunk_ids
+from drqn.replay_server.reader import ReplayReader
+from drqn.replay_server.server import ReplayServer
+from drqn.replay_server.store import Address, Store
+from drqn.replay_server.watch import RedisWatch
+from drqn.replay_server.weights import WeightPublisher, WeightSubscriber
+from drqn.replay_server.writer import ReplayWriter
+
+PONG = Settings(num_actors=1, sampling="prioritized", learning_starts=0, total_steps=10**12)
+ROUND = PONG.envs_per_actor * PONG.round_length
+SECONDS = 10
+
+
+def record(rounds=128):
+    """The spaces, and the chunks of each round of one actor's random play."""
+    rng, envs = np.random.default_rng(0), PONG.envs_per_actor
+    arena = find_task(PONG.env).arena(PONG, envs, rng)
+    state = rng.normal(size=(envs, 2 * PONG.hidden_size))
+    recorder, tape = Recorder((0, 0), envs, PONG.chunk_length, arena.spaces, state.shape[1]), []
+    for _ in range(rounds):
+        for _ in range(PONG.round_length):
+            recorder.add(arena.percepts, state)
+            if endings := arena.step(rng.integers(arena.spaces.num_actions, size=envs)):
+                recorder.end(endings, state)
+        tape.append(recorder.take())
+    return arena.spaces, tape
+
+
+def replayed(tape, actor):
+    """The rounds again and again, each time as new episodes."""
+    for lap in count():
+        for chunks in tape:
+            yield [
+                Chunk(
+                    msgspec.structs.replace(c.header, episode=(actor, lap, c.header.episode[2])),
+                    c.payload,
+                )
+                for c in chunks
+            ]
+
+
+def new_server(store, settings):
+    return ReplayServer(store, settings, 10**12, Progress(), 0, np.random.default_rng(0))
+
+
+def consume(reader, rng):
+    if plan := reader.next_plan():
+        reader.fetch(chunk_ids(plan))
+        reader.finish(plan, rng.random(len(plan.windows)).tolist())
+
+
+def cost(address, spaces, tape):
+    print("| Stored steps | Insert and evict, µs a round | Sample, fetch and reprioritise, µs |")
+    for size in (10**5, 10**6, 10**7):
+        with closing(RedisWatch(address)) as watch:
+            watch.open(Progress())
+            insert, sample = _time_full_replay(Store(address), tape, size)
+        print(f"| {size:,} | {insert:.0f} | {sample:.0f} |", flush=True)
+
+
+def _time_full_replay(store, tape, size, repeats=5000):
+    settings = replace(PONG, replay_steps=size, replay_ratio=0)
+    server, reader = new_server(store, settings), ReplayReader(store, settings, 0)
+    writer, rounds, rng = ReplayWriter(store, 0, 1), replayed(tape, 0), np.random.default_rng(0)
+
+    def microseconds(work, times):
+        began = time.perf_counter()
+        for _ in range(times):
+            work()
+            take_turn(server)
+        return 1e6 * (time.perf_counter() - began) / times
+
+    microseconds(lambda: writer.write(next(rounds), ROUND), int(1.1 * size / ROUND))
+    assert server.report().stored_steps > 0.97 * size
+    inserting = microseconds(lambda: writer.write(next(rounds), ROUND), repeats)
+    return inserting, microseconds(lambda: consume(reader, rng), repeats)
+
+
+def serve(address, settings):
+    server = new_server(Store(address, PATIENCE), settings)
+    while True:
+        take_turn(server)
+
+
+def learn(address, settings):
+    reader, rng = ReplayReader(Store(address, PATIENCE), settings, 0), np.random.default_rng(0)
+    while True:
+        consume(reader, rng)
+
+
+def act(address, settings, tape, weights):
+    """All the actors in turn. Each takes the weights as often as a real one would."""
+    store, actors = Store(address, PATIENCE), range(settings.num_actors)
+    playing = [(ReplayWriter(store, actor, 1), replayed(tape, actor)) for actor in actors]
+    subscribers = [WeightSubscriber(store, Inline()) for _ in actors]
+    publisher, owed = WeightPublisher(store, Inline()), 0
+    publisher.publish(0, weights, b"frozen")
+    for lap in count(1):
+        if (owed := owed + settings.round_length) >= settings.weight_interval:
+            owed -= settings.weight_interval
+            publisher.publish(lap, weights)
+        for (writer, rounds), subscriber in zip(playing, subscribers, strict=True):
+            while not writer.has_room():
+                pass
+            subscriber.poll()
+            writer.write(next(rounds), ROUND)
+
+
+def ceiling(address, spaces, tape):
+    weights = {"none": b"-"}
+    for name, size in (("nature", 256), ("resnet18", 512)):
+        network = Network(spaces, replace(PONG, encoder=name, hidden_size=size))
+        weights[name] = save(network.acting_weights(trained=True))
+    print("| Ratio | Weights, MB | Steps/s | Redis's core | Server's core | Bytes in, out a step |")
+    for ratio, name in ((0.8, "none"), (4, "none"), (12, "none"), (4, "nature"), (4, "resnet18")):
+        settings = replace(PONG, num_actors=16, replay_ratio=ratio)
+        with closing(RedisWatch(address)) as watch:
+            watch.open(Progress())
+            figures = _race(address, watch, settings, tape, weights[name])
+        print(f"| {ratio} | {len(weights[name]) / 1e6:.1f} | {figures} |", flush=True)
+
+
+def _race(address, watch, settings, tape, weights):
+    client, fork = Store(address), multiprocessing.get_context("fork")
+    roles = {serve: (), learn: (), act: (tape, weights)}
+    racers = [fork.Process(target=f, args=(address, settings, *more)) for f, more in roles.items()]
+    for racer in racers:
+        racer.start()
+    timed = [psutil.Process(pid) for pid in (client.redis.info()["process_id"], racers[0].pid)]
+    readings = []
+    for _ in range(2):  # the first stretch fills replay
+        time.sleep(SECONDS)
+        cpu = (sum(process.cpu_times()[:2]) for process in timed)
+        readings.append([time.monotonic(), *client.counters("steps"), *cpu, *watch.traffic()])
+    for racer in racers:
+        assert racer.is_alive()
+        racer.kill()
+        racer.join()
+    seconds, steps, in_redis, in_server, received, sent = np.diff(readings, axis=0)[0]
+    return (
+        f"{steps / seconds:,.0f} | {in_redis / seconds:.0%} | {in_server / seconds:.0%} | "
+        f"{received / steps:,.0f}, {sent / steps:,.0f}"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["cost", "ceiling"])
+    run = {"cost": cost, "ceiling": ceiling}[parser.parse_args().what]
+    with private_services(redis=True, ray=False, ip="127.0.0.1") as services:  # TCP, as a cluster's
+        run(Address(services.redis_url, "benchmark"), *record())
+
+
+if __name__ == "__main__":
+    main()

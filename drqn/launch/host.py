@@ -1,0 +1,69 @@
+"""What runs in a role's own process, as a Ray actor."""
+
+import os
+import time
+from dataclasses import dataclass
+from importlib.metadata import version
+
+from ..common.errors import DrqnError
+from ..common.ports import Role, Shift
+from .bundle import unpack_code
+from .crew import take_turn
+from .roles import Job, make_actor, make_learner, make_replay_server
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    tensors: bytes
+    seconds: float  # that it took
+
+
+class Host:
+    """Runs one role in shifts, between which Ray can deliver other calls.
+
+    Each kind of role has a subclass, whose name a process list shows.
+    """
+
+    _role: Role
+
+    def settle(self, release: str, code: bytes | None) -> None:
+        """Comes before `start`, whose arguments may need the user's code."""
+        self._failed = False
+        if (here := version("drqn")) != release:
+            raise DrqnError(f"{os.uname().nodename} has drqn {here}, and the head has {release}.")
+        if code:
+            unpack_code(code)
+
+    def work(self, seconds: float) -> Shift | None:
+        """None for the shifts that were queued behind one that failed."""
+        if self._failed:
+            return None
+        began, busy, self._failed = time.perf_counter(), 0.0, True
+        while True:
+            busy += take_turn(self._role) or 0.0
+            if (elapsed := time.perf_counter() - began) >= seconds:
+                self._failed = False
+                return Shift(self._role.report(), busy, elapsed)
+
+
+class ActorHost(Host):
+    def start(self, job: Job, index: int, incarnation: int) -> None:
+        os.nice(5)  # where cores are short, the learner comes first
+        self._role = self._actor = make_actor(job, index, incarnation)
+
+    def close(self) -> None:
+        self._actor.close()
+
+
+class ServerHost(Host):
+    def start(self, job: Job) -> None:
+        self._role = make_replay_server(job)
+
+
+class LearnerHost(Host):
+    def start(self, job: Job, tensors: bytes) -> None:
+        self._role = self._learner = make_learner(job, tensors)
+
+    def snapshot(self) -> Snapshot:
+        began = time.perf_counter()
+        return Snapshot(self._learner.snapshot(), time.perf_counter() - began)

@@ -1,0 +1,59 @@
+"""Writes checkpoints, and after each the replay, on a thread of its own."""
+
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+
+from ..common.errors import DrqnError, blaming
+from ..common.notices import notice
+from ..learner.checkpoint import Checkpoint, encode_checkpoint
+from ..replay_server.archive import export_replay
+from ..replay_server.store import Store
+from ..runs.folder import RunFolder, write_atomically
+
+HURRY_SECONDS = 10  # that replay may take after a signal
+
+
+class Saver:
+    """The weights never wait for replay, which may be a thousand times as large."""
+
+    def __init__(self, folder: RunFolder, replay: Store | None) -> None:
+        self._folder, self._replay = folder, replay
+        self._thread = ThreadPoolExecutor(1)
+        self._writing: Future[None] | None = None
+        self._abandoned = False
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        steps = checkpoint.header.progress.env_steps
+        self._folder.save_checkpoint(steps, encode_checkpoint(checkpoint))
+        if self._replay and (self._writing is None or self._writing.done()):
+            self._writing = self._thread.submit(self._save_replay, self._replay)
+
+    def finish(self, interrupted: Callable[[], bool]) -> None:
+        """Waits for the replay that is being written, but not for long after a signal."""
+        hurried = 0.0
+        while self._writing and hurried < HURRY_SECONDS and not self._writing.done():
+            began = time.monotonic()
+            wait([self._writing], timeout=0.1)
+            hurried += interrupted() * (time.monotonic() - began)
+
+    def close(self) -> None:
+        self._abandoned = True
+        if self._writing:
+            with suppress(TimeoutError):
+                self._writing.result(timeout=1)
+        self._thread.shutdown(wait=False)
+
+    def _save_replay(self, store: Store) -> None:
+        try:
+            with blaming("Saving replay"):
+                write_atomically(self._folder.replay, self._parts(store))
+        except DrqnError as error:
+            notice(f"{error} Any replay saved earlier is kept.")
+
+    def _parts(self, store: Store) -> Iterator[bytes]:
+        for part in export_replay(store):
+            if self._abandoned:
+                raise DrqnError("There was no time to save replay.")
+            yield part

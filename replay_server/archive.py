@@ -1,0 +1,73 @@
+"""Replay as a file: a line that gives the format, then pages of chunks, oldest first.
+
+A page is its length and CRC-32, as two little-endian 32-bit numbers, and then msgpack.
+"""
+
+import struct
+import zlib
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+
+from msgspec import DecodeError, msgpack
+
+from ..common.errors import DrqnError
+from ..common.notices import notice
+from ..common.records import ChunkHeader
+from .store import Key, Store
+
+FORMAT = b"drqn replay 1\n"
+FRAME = struct.Struct("<II")
+PAGE_CHUNKS = 128
+
+Page = list[tuple[ChunkHeader, bytes]]
+
+
+def export_replay(store: Store) -> Iterator[bytes]:
+    """The parts of the file. The run goes on meanwhile, and chunks that it evicts are left out."""
+    yield FORMAT
+    client, headers, after = store.redis, store.key(Key.HEADERS), b"-"
+    newest = client.xrevrange(headers, count=1)
+    while newest and (entries := client.xrange(headers, after, newest[0][0], PAGE_CHUNKS)):
+        payloads = client.hmget(store.key(Key.CHUNKS), [chunk_id for chunk_id, _ in entries])
+        pairs = zip(entries, payloads, strict=True)
+        page = msgpack.encode([(msgpack.decode(e[1][b"m"]), chunk) for e, chunk in pairs if chunk])
+        yield FRAME.pack(len(page), zlib.crc32(page)) + page
+        after = b"(" + entries[-1][0]
+
+
+def import_replay(store: Store, path: Path, max_bytes: int, chunk_length: int) -> int:
+    """Fill a newly opened store with the newest `max_bytes` of a file. Returns the steps."""
+    steps, serials = 0, count(1)
+    try:
+        for page in _pages(path, max_bytes):
+            if not all(h.fits(chunk_length) and h.size == len(chunk) for h, chunk in page):
+                raise DecodeError("wrong size of chunk")
+            with store.redis.pipeline(transaction=False) as pipeline:
+                for header, chunk in page:
+                    chunk_id = f"0-{next(serials)}"
+                    pipeline.xadd(store.key(Key.HEADERS), {"m": msgpack.encode(header)}, chunk_id)
+                    pipeline.hset(store.key(Key.CHUNKS), chunk_id, chunk)
+                    steps += header.steps
+                pipeline.execute()
+    except (DecodeError, struct.error) as error:
+        notice(f"{path} is damaged ({error}), so only its first {steps:,} steps are used.")
+    store.redis.hincrby(store.key(Key.COUNTERS), "empty_at", -steps)
+    return steps
+
+
+def _pages(path: Path, max_bytes: int) -> Iterator[Page]:
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        if (line := file.readline(64)) != FORMAT:
+            if line.startswith(b"drqn replay "):
+                raise DrqnError(f"{path} has a format that needs a newer drqn.")
+            raise DecodeError("not a replay file")
+        while frame := file.read(FRAME.size):
+            length, checksum = FRAME.unpack(frame)
+            left = size - file.tell()
+            page = file.read(min(length, left))
+            if zlib.crc32(page) != checksum:
+                raise DecodeError("wrong checksum")
+            if left <= max_bytes:
+                yield msgpack.decode(page, type=Page)

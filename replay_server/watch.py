@@ -1,0 +1,51 @@
+"""The driver's end of Redis: it opens a run there, and notices when Redis has lost it."""
+
+from contextlib import suppress
+from enum import Enum, auto
+
+import redis
+
+from ..common.records import Progress
+from .store import Address, Key, Store
+
+TIMEOUT = 2  # seconds; short, because the driver must stay free to save
+
+
+class Health(Enum):
+    INTACT = auto()
+    EMPTIED = auto()
+    UNREACHABLE = auto()
+
+
+class RedisWatch:
+    def __init__(self, address: Address) -> None:
+        self._store = Store(address, timeout=TIMEOUT, retries=1)
+        self._counters = self._store.key(Key.COUNTERS)
+        self._server: object = None
+
+    def open(self, progress: Progress) -> None:
+        """Begin with an empty replay, and the run's counters where they stand."""
+        self._store.clear()
+        steps, client = progress.env_steps, self._store.redis
+        counters = {"steps": steps, "episodes": progress.episodes, "empty_at": steps}
+        self._server = client.info("server").get("run_id")
+        client.hset(self._counters, mapping=counters)
+
+    def health(self) -> Health:
+        """A Redis that has restarted counts as emptied: what it reloads may be out of date."""
+        try:
+            with self._store.redis.pipeline(transaction=False) as pipeline:
+                server, opened = pipeline.info("server").hexists(self._counters, "steps").execute()
+        except redis.RedisError:
+            return Health.UNREACHABLE
+        return Health.INTACT if opened and server.get("run_id") == self._server else Health.EMPTIED
+
+    def traffic(self) -> tuple[int, int]:
+        """The bytes that Redis has received and sent, for all its clients."""
+        stats = self._store.redis.info("stats")
+        return stats["total_net_input_bytes"], stats["total_net_output_bytes"]
+
+    def close(self) -> None:
+        with suppress(redis.RedisError):  # a dead Redis must not hide the error that it caused
+            self._store.clear()
+        self._store.redis.close()
