@@ -73,7 +73,7 @@ class Actor:
             actions, log_prob = sample_softmax(q, self._rng)
             self._recorder.add(percepts, state_before, log_prob)
         else:
-            actions = self._noise.choose(q, epsilon, percepts.prev_action)
+            actions = self._noise.choose(q, epsilon, percepts.prev_action, percepts.legal)
             self._recorder.add(percepts, state_before)
         if endings := self._arena.step(actions):
             final = self._agent.perceive(endings.final)

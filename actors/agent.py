@@ -2,13 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..common.networks.network import Network
-from ..common.records import NO_ACTION, Array, Percepts, not_blank
+from ..common.records import ILLEGAL, NO_ACTION, Array, Percepts, not_blank
+from .exploration import epsilon_greedy, with_gumbel_noise
+
+
+class Choice(NamedTuple):
+    actions: Array  # [N]
+    q: Array  # [N, A]
 
 
 class Agent:
@@ -54,15 +61,16 @@ class Agent:
             torch.from_numpy(before),
         )
         self.state = after.numpy()
-        return q.numpy()[0, :, : self._network.spaces.num_actions], before
+        values = q.numpy()[0, :, : self._network.spaces.num_actions]
+        if percepts.legal is not None:
+            values = np.where(percepts.legal, values, ILLEGAL)
+        return values, before
 
-    def preferences(self, percepts: Percepts, rng: np.random.Generator) -> Array:
-        """Take in one row as the environment gave it. The largest of [N, A] is the policy's choice.
-
-        Gumbel noise on logits makes that a draw from their softmax.
-        """
+    def choose(self, percepts: Percepts, epsilon: float, rng: np.random.Generator) -> Choice:
+        """Take in one row as the environment gave it, and act as the trained policy does."""
         q, _ = self.q_values(self.perceive(percepts))
-        return q + rng.gumbel(size=q.shape) if self._settings.on_policy else q
+        preferences = with_gumbel_noise(q, rng) if self._settings.on_policy else q
+        return Choice(epsilon_greedy(preferences, epsilon, rng, percepts.legal), q)
 
     def _embed(self, obs: Array) -> Tensor:
         network, visible = self._network, np.flatnonzero(not_blank(obs))

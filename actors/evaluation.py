@@ -1,12 +1,12 @@
 """The raw score of a policy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..common.records import NO_ACTION, Percepts
 from .agent import Agent
 from .environments.arena import Arena
-from .exploration import epsilon_greedy
 
 RESAMPLES = 2000
 
@@ -21,28 +21,43 @@ class Evaluation:
     epsilon: float
     env_steps: int  # that the policy was trained for
     score_kept: float | None = None  # the share of a positive score without flicker, if known
+    return_mean_with_memory: float | None = None  # if the scores above are with memory wiped
 
     def __str__(self) -> str:
         interval = self.return_interval
         spread = f" (95% interval {interval[0]:.2f} to {interval[1]:.2f})" if interval else ""
         kept = "" if self.score_kept is None else f" ({self.score_kept:.0%} of the score kept)"
+        wiped = ""
+        if (whole := self.return_mean_with_memory) is not None:
+            wiped = f", with its memory wiped at every step; it scores {whole:.2f} with it"
         return (
             f"score {self.return_mean:.2f}{spread} over {len(self.returns)} episodes, "
             f"flicker {self.flicker:g}{kept}, epsilon {self.epsilon:g}, "
-            f"after {self.env_steps:,} steps"
+            f"after {self.env_steps:,} steps{wiped}"
         )
 
 
+def forgetful(percepts: Percepts) -> Percepts:
+    """As if each row began an episode: no state, earlier frames, previous action or reward."""
+    none = np.full_like(percepts.prev_action, NO_ACTION)
+    return replace(percepts, prev_action=none, prev_reward=np.zeros_like(percepts.prev_reward))
+
+
 def play_episodes(
-    arena: Arena, agent: Agent, episodes: int, epsilon: float, rng: np.random.Generator
+    arena: Arena,
+    agent: Agent,
+    episodes: int,
+    epsilon: float,
+    rng: np.random.Generator,
+    wipe_memory: bool = False,
 ) -> tuple[list[float], list[int]]:
     """Returns and lengths. Each environment has a quota: the first to finish are the short ones."""
     owed = np.bincount(np.arange(episodes) % arena.count, minlength=arena.count)
     returns: list[float] = []
     lengths: list[int] = []
     while owed.any():
-        preferences = agent.preferences(arena.percepts, rng)
-        if endings := arena.step(epsilon_greedy(preferences, epsilon, rng)):
+        percepts = forgetful(arena.percepts) if wipe_memory else arena.percepts
+        if endings := arena.step(agent.choose(percepts, epsilon, rng).actions):
             counted = owed[endings.envs] > 0
             owed[endings.envs[counted]] -= 1
             returns += endings.returns[counted].tolist()

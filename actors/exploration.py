@@ -9,11 +9,20 @@ from ..common.records import NO_ACTION, Array
 from ..common.settings import Settings
 
 
-def epsilon_greedy(q: Array, epsilon: Array | float, rng: np.random.Generator) -> Array:
-    """[N, A] -> [N]."""
-    count, actions = q.shape
-    explores = rng.random(count) < epsilon
-    return np.where(explores, rng.integers(actions, size=count), q.argmax(axis=1))
+def epsilon_greedy(
+    q: Array, epsilon: Array | float, rng: np.random.Generator, legal: Array | None = None
+) -> Array:
+    """[N, A] -> [N]. The values of illegal actions must be the lowest already."""
+    explores = rng.random(len(q)) < epsilon
+    return np.where(explores, random_actions(len(q), q.shape[1], rng, legal), q.argmax(axis=1))
+
+
+def random_actions(
+    count: int, actions: int, rng: np.random.Generator, legal: Array | None
+) -> Array:
+    if legal is None:
+        return rng.integers(actions, size=count)
+    return np.asarray((legal + rng.random(legal.shape)).argmax(axis=1))
 
 
 class HeldNoise:
@@ -26,20 +35,29 @@ class HeldNoise:
         self._longest, self._rng = longest, rng
         self._left = np.zeros(count, np.int64)
 
-    def choose(self, q: Array, epsilon: Array, prev_action: Array) -> Array:
+    def choose(
+        self, q: Array, epsilon: Array, prev_action: Array, legal: Array | None = None
+    ) -> Array:
         if self._longest == 1:
-            return epsilon_greedy(q, epsilon, self._rng)
+            return epsilon_greedy(q, epsilon, self._rng, legal)
         count, mean_length = len(q), (1 + self._longest) / 2
         holds = (self._left > 0) & (prev_action != NO_ACTION)
+        if legal is not None:
+            holds &= legal[np.arange(count), prev_action]
         begins = self._rng.random(count) < epsilon / (epsilon + (1 - epsilon) * mean_length)
         drawn = begins * self._rng.integers(self._longest, size=count)
         self._left = np.where(holds, self._left - 1, drawn)
-        return np.where(holds, prev_action, epsilon_greedy(q, begins, self._rng))
+        return np.where(holds, prev_action, epsilon_greedy(q, begins, self._rng, legal))
+
+
+def with_gumbel_noise(logits: Array, rng: np.random.Generator) -> Array:
+    """The largest of these is a draw from the softmax."""
+    return logits + rng.gumbel(size=logits.shape)
 
 
 def sample_softmax(logits: Array, rng: np.random.Generator) -> tuple[Array, Array]:
     """[N, A] -> actions [N] and their log-probabilities [N]."""
-    actions = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+    actions = with_gumbel_noise(logits, rng).argmax(axis=1)
     return actions, logits[np.arange(len(logits)), actions] - np.logaddexp.reduce(logits, axis=1)
 
 

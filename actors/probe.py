@@ -12,6 +12,7 @@ from ..common.records import Array, Spaces, not_blank
 from ..common.seeds import Purpose, stream
 from ..common.settings import Settings
 from .environments.task import Task
+from .survey import random_choice
 
 STEPS = 256
 SECONDS = 5  # if the environment is too slow for that many
@@ -31,7 +32,7 @@ def probe(task: Task, settings: Settings) -> Probe:
         deadline = time.monotonic() + SECONDS
         for _ in range(STEPS):
             seen.append(arena.percepts.obs)
-            episodes += arena.step(rng.integers(arena.spaces.num_actions, size=1)) is not None
+            episodes += arena.step(random_choice(arena, rng)) is not None
             if time.monotonic() > deadline:
                 break
     frames, encoder = np.concatenate(seen), ChunkEncoder()

@@ -19,6 +19,7 @@ class Recorder:
         self._rows = np.zeros((count, length), ROW)
         self._frames = np.zeros((count, length, *spaces.obs_shape), spaces.obs_dtype)
         self._states = np.zeros((count, state_size), np.float32)
+        self._legal: Array | None = None  # [count, length, A], once a mask has come
         self._filled = np.zeros(count, np.int64)
         self._serials = itertools.count()
         self._episodes = [next(self._serials) for _ in range(count)]
@@ -50,12 +51,17 @@ class Recorder:
         self._rows["visible"][envs, at] = not_blank(percepts.obs)
         self._rows["prev_action"][envs, at] = percepts.prev_action
         self._rows["prev_reward"][envs, at] = percepts.prev_reward
+        if percepts.legal is not None:
+            if self._legal is None:
+                self._legal = np.zeros((*self._rows.shape, percepts.legal.shape[1]), bool)
+            self._legal[envs, at] = percepts.legal
         self._filled[envs] += 1
 
     def _seal(self, env: int, ending: Ending) -> None:
         rows = self._rows[env, : self._filled[env]]
         frames = self._frames[env, : len(rows)][rows["visible"]]
-        payload = self._encoder.encode(rows, frames, self._states[env])
+        legal = None if self._legal is None else self._legal[env, : len(rows)]
+        payload = self._encoder.encode(rows, frames, self._states[env], legal)
         episode = (*self._writer, self._episodes[env])
         header = ChunkHeader(episode, self._positions[env], len(rows), len(payload), ending)
         self._chunks.append(Chunk(header, payload))

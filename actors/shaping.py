@@ -1,6 +1,5 @@
 """Reward shaping: a bonus for each step, which reaches the learning targets and nothing else."""
 
-import sys
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
@@ -8,10 +7,11 @@ import numpy as np
 
 from ..common.codec import rows_of, with_rows
 from ..common.errors import DrqnError, blaming
+from ..common.parts import load_own
 from ..common.ports import ChunkSink
 from ..common.records import Array, Chunk, Ending, EpisodeId
 from ..common.settings import Settings
-from .environments.task import Task, import_own
+from .environments.task import Task
 
 Shaping = Callable[[Array, Array], Array]  # a whole episode's (actions [T], rewards [T]) -> [T]
 
@@ -39,11 +39,7 @@ def find_shaping(settings: Settings, task: Task) -> Shaping | None:
         if not task.is_atari or task.entry.kwargs["game"] != "assault":
             raise DrqnError(f"--shaping assault is for ALE/Assault-v5, not {settings.env}.")
         return assault_bonus
-    module, name = settings.shaping.split(":")
-    import_own(module, settings.env_dir)
-    shaping: Shaping | None = getattr(sys.modules[module], name, None)
-    if not callable(shaping):
-        raise DrqnError(f"--shaping names {name}, which is not a function of the module {module}.")
+    shaping: Shaping = load_own(settings.shaping)
     return shaping
 
 

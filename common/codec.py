@@ -29,6 +29,7 @@ class _Payload(Struct, array_like=True, gc=False):
     rows: bytes
     state: bytes
     frames: bytes
+    legal: bytes  # a row of bits for each row, if actions are masked
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,16 +41,20 @@ class Decoded:
     frame_index: Array  # [R], into frames
     first_row: Array  # [chunks], into rows
     states: Array  # [chunks, S], each from before its chunk's first row
+    legal: Array  # [R, A / 8] as packed bits, or [R, 0]
 
 
 class ChunkEncoder:
     def __init__(self) -> None:
         self._compressor = zstandard.ZstdCompressor(level=1)
 
-    def encode(self, rows: Array, visible_frames: Array, state: Array) -> bytes:
+    def encode(
+        self, rows: Array, visible_frames: Array, state: Array, legal: Array | None = None
+    ) -> bytes:
         frames = self._compressor.compress(visible_frames.tobytes())
         stored = state.clip(-STATE_LIMIT, STATE_LIMIT).astype(STATE)
-        return msgpack.encode(_Payload(rows.tobytes(), stored.tobytes(), frames))
+        bits = b"" if legal is None else np.packbits(legal, axis=1).tobytes()
+        return msgpack.encode(_Payload(rows.tobytes(), stored.tobytes(), frames, bits))
 
 
 def rows_of(payload: bytes) -> Array:
@@ -59,7 +64,7 @@ def rows_of(payload: bytes) -> Array:
 def with_rows(payload: bytes, rows: Array) -> bytes:
     """The same frames and state under other rows."""
     chunk = msgpack.decode(payload, type=_Payload)
-    return msgpack.encode(_Payload(rows.tobytes(), chunk.state, chunk.frames))
+    return msgpack.encode(_Payload(rows.tobytes(), chunk.state, chunk.frames, chunk.legal))
 
 
 def stored_spaces(spaces: Spaces, settings: Settings) -> Spaces:
@@ -89,6 +94,7 @@ class ChunkDecoder:
             raise ValueError("too many rows")
         rows = np.frombuffer(b"".join(chunk.rows for chunk in chunks), ROW)
         states = np.frombuffer(b"".join(chunk.state for chunk in chunks), STATE)
+        legal = np.frombuffer(b"".join(chunk.legal for chunk in chunks), np.uint8)
         visible = rows["visible"] != 0
         return Decoded(
             rows=rows,
@@ -96,6 +102,7 @@ class ChunkDecoder:
             frame_index=visible.cumsum() * visible,
             first_row=lengths.cumsum() - lengths,
             states=states.reshape(len(chunks), self._state_size),
+            legal=legal.reshape(len(rows), len(legal) // len(rows)),
         )
 
     def _inflate(self, compressed: bytes, count: int) -> Array:

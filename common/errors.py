@@ -13,6 +13,12 @@ class DivergedError(DrqnError):
     """The learner's state is not worth saving."""
 
 
+class IgnoredSettingError(DrqnError):
+    """A setting was given that would have no effect."""
+
+    name: str
+
+
 def suggestion(name: str, known: Iterable[str], otherwise: str = ".") -> str:
     """The end of a sentence about an unknown name: the closest known one, if any is close."""
     by_lowercase = {candidate.lower(): candidate for candidate in known}

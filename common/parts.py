@@ -3,9 +3,12 @@
 from importlib import import_module
 from typing import Any
 
+from .errors import DrqnError
+
 ENCODERS = {
     "resnet18": "resnet:ResNet18",
     "nature": "nature:NatureCnn",
+    "conv": "conv:Conv",
     "mlp": "mlp:Mlp",
 }
 CORES = {
@@ -16,6 +19,14 @@ CORES = {
 }
 
 
-def load_part(path: str) -> Any:
+def load_part(table: dict[str, str], name: str, adapter: str) -> Any:
+    """A name that the table lacks is the user's own import path, which `adapter` takes in."""
+    module, kind = table.get(name, f"own:{adapter}").split(":")
+    return getattr(import_module(f".networks.{module}", __package__), kind)
+
+
+def load_own(path: str) -> Any:
     module, name = path.split(":")
-    return getattr(import_module(f".networks.{module}", __package__), name)
+    if not callable(found := getattr(import_module(module), name, None)):
+        raise DrqnError(f"The module {module} has no class or function {name}.")
+    return found

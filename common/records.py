@@ -18,6 +18,7 @@ Count = Annotated[int, Meta(ge=0, le=2**53)]  # checked where stored bytes are d
 EpisodeId = tuple[int, int, int]  # actor, that actor's incarnation, episode
 
 MOST_NUMBERS, MOST_ACTIONS = 2**23, 2**16
+ILLEGAL = -1e9  # the value of a masked action; finite, so that no product with it is NaN
 NO_ACTION = -1  # the previous action in an episode's first row
 STATISTICS = ("td_loss", "q_mean", "grad_norm")  # of an update
 
@@ -28,7 +29,8 @@ class Spaces(Struct, frozen=True):
     obs_shape: tuple[int, ...]  # an image is (height, width, channels); all else is flat
     num_actions: int
     first_action: int = 0  # the environment's number for action 0
-    source: dict[str, Any] = {}
+    source: dict[str, Any] = {}  # the environment's observation space; see layout.py
+    joint: dict[str, Any] = {}  # `n` and `start` of each part, if an action has several
 
     def __post_init__(self) -> None:
         """They may come from a checkpoint, which must not decide how much memory it is given."""
@@ -53,6 +55,7 @@ class Percepts:
     obs: Array  # [N, ...]
     prev_action: Array  # [N]
     prev_reward: Array  # [N]
+    legal: Array | None = None  # [N, A], under --action-masks
 
 
 def not_blank(obs: Array) -> Array:

@@ -8,7 +8,7 @@ from . import values
 from .errors import DrqnError, suggestion
 from .parts import CORES, ENCODERS
 from .rules import Condition, Rule, flag, setting, when
-from .values import choice, count, number
+from .values import choice, choice_or_own, count, number
 
 REDIS_URL_VARIABLE = "DRQN_REDIS_URL"
 ROUND_STEPS = 256  # about how many steps an actor plays between two writes to replay
@@ -22,7 +22,7 @@ POOLED_FEATURES = Condition(
 )
 RNN = when("core", "lstm", "gru")
 QMDP = when("core", "qmdp")
-HAS_HEAD = when("core", "lstm", "gru", "none")
+HAS_HEAD = Condition("with a --core other than qmdp", lambda s: s.core != "qmdp")
 PLAIN_RNN = Condition(
     "with --head plain and --core lstm or gru", lambda s: RNN.holds(s) and s.head == "plain"
 )
@@ -59,9 +59,17 @@ class Settings:
     env_kwargs: dict[str, Any] = setting(
         {}, values.table, "arguments of the environment, as a JSON object", NOT_ATARI
     )
+    wrappers: tuple[str, ...] = setting(
+        (), values.calls, "innermost first: Gymnasium's TimeLimit(50), or module:Name(size=2)",
+        NOT_ATARI,
+    )  # fmt: skip
     env_dir: str | None = setting(
-        None, values.text, "folder that holds the module of module:Id (default: the working one)",
-        NOT_ATARI, adjustable=True,
+        None, values.text, "folder that holds your own modules (default: the working one)",
+        adjustable=True,
+    )  # fmt: skip
+    action_masks: bool = setting(
+        False, values.switch, "choose only legal actions; on wherever the environment gives a mask",
+        NOT_ATARI,
     )  # fmt: skip
     flicker: float = setting(0.5, number(0, 1), "probability that an observation is blank")
     sticky: float | None = setting(
@@ -82,7 +90,9 @@ class Settings:
     )  # fmt: skip
 
     # The network
-    encoder: str = setting("resnet18", choice(ENCODERS), ", ".join(ENCODERS))
+    encoder: str = setting(
+        "resnet18", choice_or_own(ENCODERS), ", ".join(ENCODERS) + " or module:Class"
+    )
     resnet_weights: str = setting(
         "timm/resnet18.tv_in1k", values.text, "Hugging Face model name or .safetensors file", RESNET
     )
@@ -93,8 +103,14 @@ class Settings:
         False, values.switch, "actors run the ResNet, and replay holds its features, not frames",
         POOLED_FEATURES,
     )  # fmt: skip
+    standardize: bool = setting(
+        False, values.switch, "centre and scale each input, by a little random play",
+        when("encoder", "mlp"),
+    )  # fmt: skip
     frame_stack: int = setting(1, count(1, 64), "latest observations that the encoder sees")
-    core: str = setting("lstm", choice(CORES), "the memory: " + ", ".join(CORES))
+    core: str = setting(
+        "lstm", choice_or_own(CORES), f"the memory: {', '.join(CORES)} or module:Class"
+    )
     hidden_size: int = setting(512, count(1, 8192), "units in the embedding, core and head")
     core_size: int | None = setting(
         None, count(1, 8192), "units in the core (default: the hidden size)", PLAIN_RNN
@@ -105,7 +121,7 @@ class Settings:
     core_inputs: str = setting(
         "action-reward", choice(["action-reward", "action", "none"]),
         "what the core is told of the step before: action-reward, action or none",
-        when("core", "lstm", "gru", "qmdp"),
+        Condition("with a --core other than none", lambda s: s.core != "none"),
     )  # fmt: skip
     head: str = setting(
         "residual", choice(["residual", "plain"]),
@@ -217,9 +233,13 @@ class Settings:
         "clipped", choice(["clipped", "rescaled", "raw"]),
         "clipped to [-1, 1]; raw; or rescaled: raw rewards with value rescaling",
     )  # fmt: skip
-    shaping: str = setting(
-        "none", values.shaping, "a bonus for learning alone: none, assault or module:function"
+    reward_scale: float = setting(
+        1.0, number(1e-9, 1e9), "factor on rewards, for learning alone, before --rewards applies"
     )
+    shaping: str = setting(
+        "none", choice_or_own(["none", "assault"]),
+        "a bonus for learning alone: none, assault or module:function",
+    )  # fmt: skip
 
     # The optimiser
     optimizer: str = setting("adam", choice(["adam", "adadelta"]), "adam or adadelta")
@@ -229,16 +249,17 @@ class Settings:
     )
     max_grad_norm: float = setting(10.0, number(1e-6, 1e9), "gradients are clipped to this norm")
     lr_schedule: str = setting(
-        "constant", choice(["constant", "step", "cosine"]),
-        "of the learning rate: constant, step, or cosine annealing with warm restarts",
+        "constant", choice(["constant", "linear", "step", "cosine"]),
+        "of the learning rate: constant; linear, over --total-steps; or by episodes: step, or "
+        "cosine annealing with warm restarts",
     )  # fmt: skip
     lr_period: int = setting(
         25, count(1, 10**9), "episodes between steps or restarts",
         when("lr_schedule", "step", "cosine"),
     )  # fmt: skip
     lr_factor: float = setting(
-        0.8, number(0, 1), "share of the learning rate that a period leaves",
-        when("lr_schedule", "step", "cosine"),
+        0.8, number(0, 1), "share of the learning rate that a period, or a linear fall, leaves",
+        when("lr_schedule", "linear", "step", "cosine"),
     )  # fmt: skip
 
     # The run
@@ -330,6 +351,12 @@ class Settings:
         if self.window_start != "stored":
             return 32
         return min(self.trace_length, max(8, self.trace_length // 2))
+
+    def own_modules(self) -> list[str]:
+        """Those that settings name by an import path."""
+        wrappers = (values.call(wrapper)[0] for wrapper in self.wrappers)
+        paths = (self.env, *wrappers, self.shaping, self.encoder, self.core)
+        return [path.rpartition(":")[0].removesuffix(".py") for path in paths if ":" in path]
 
     def uses(self, name: str) -> bool:
         needs = RULES[name].needs

@@ -3,16 +3,19 @@
 A parser returns the clean value, or raises ValueError with what it expected.
 """
 
+import ast
 import json
 import math
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
 Parser = Callable[[Any], Any]
 
+IMPORT_PATH = r"\w+(?:\.\w+)*:\w+"
 SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 BYTES = {"": 1, "b": 1} | {
     prefix + suffix: base**power
@@ -100,13 +103,34 @@ def ray_address(value: object) -> str:
     return word
 
 
-def shaping(value: object) -> str:
-    word = str(value).strip()
-    if word.lower() in ("none", "assault"):
-        return word.lower()
-    if not re.fullmatch(r"\w+(\.\w+)*:\w+", word):
-        raise ValueError("none, assault or module:function")
-    return word
+def choice_or_own(options: Iterable[str]) -> Parser:
+    def parse(value: object) -> str:
+        word = str(value).strip()
+        if word.lower() in options:
+            return word.lower()
+        if not re.fullmatch(IMPORT_PATH, word):
+            raise ValueError(f"one of {', '.join(options)}, or module:name")
+        return word
+
+    return parse
+
+
+def call(written: str) -> tuple[str, list[Any], dict[str, Any]]:
+    """The parts of `module:Name(1, size=2)`. Only literals are read, and nothing is run."""
+    found = re.fullmatch(rf"\s*({IMPORT_PATH}|\w+)\s*(\(.*\))?\s*", written, re.DOTALL)
+    with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+        node = ast.parse(f"f{found and (found[2] or '()')}", mode="eval").body
+        if found and isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+            named = {str(word.arg): ast.literal_eval(word.value) for word in node.keywords}
+            return found[1], list(map(ast.literal_eval, node.args)), named
+    raise ValueError("names such as TimeLimit(50) or module:Name(size=2), with literal arguments")
+
+
+def calls(value: object) -> tuple[str, ...]:
+    listed = tuple(map(str, value if isinstance(value, list | tuple) else [value]))
+    for written in listed:
+        call(written)
+    return listed
 
 
 def text(value: object) -> str:

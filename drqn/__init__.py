@@ -7,12 +7,18 @@ from .common.errors import DrqnError
 
 if TYPE_CHECKING:
     from .launch.train import train
+    from .runs.export import export
     from .runs.saved import evaluate, load_policy
 
-__all__ = ["DrqnError", "evaluate", "load_policy", "train"]
+__all__ = ["DrqnError", "evaluate", "export", "load_policy", "train"]
 
 # Imported on first use, because torch takes seconds and `--help` does not need it.
-_HOMES = {"train": ".launch.train", "evaluate": ".runs.saved", "load_policy": ".runs.saved"}
+_HOMES = {
+    "train": ".launch.train",
+    "evaluate": ".runs.saved",
+    "export": ".runs.export",
+    "load_policy": ".runs.saved",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -31,6 +31,7 @@ class Batch(NamedTuple):
     weight: Tensor  # [B]
     log_prob: Tensor  # [T, B]: of each action, under the policy that sampled it
     bonus: Tensor  # [T, B]: from reward shaping
+    legal: Tensor  # [T + 1, B, A], or [T + 1, B, 0] if actions are not masked
 
     def tensors(self) -> list[Tensor]:
         return [*self.burn_in, *self.trace, *self[2:]]
@@ -47,6 +48,7 @@ def chunk_ids(plan: Plan) -> list[bytes]:
 class BatchBuilder:
     def __init__(self, settings: Settings, spaces: Spaces, state_size: int, for_gpu: bool) -> None:
         self._settings, self._for_gpu = settings, for_gpu
+        self._mask_size = spaces.num_actions * settings.action_masks
         self._decoder = ChunkDecoder(spaces, state_size, settings.chunk_length)
         # Each new shape costs a CUDA graph or a set of CPU kernels, so frames are padded to few.
         steps = settings.batch_size * settings.trace_length
@@ -70,6 +72,7 @@ class BatchBuilder:
         limits_end = settings.time_limits == "terminate"
         terminated = ending != Ending.RUNNING if limits_end else ending == Ending.TERMINATED
         acted = decoded.rows[np.where(t < steps, start + burn_in + t, 0)]
+        bits = decoded.legal[start + burn_in + np.minimum(np.arange(length + 1)[:, None], steps)]
         return Batch(
             burn_in=self._rows(decoded, start, context, burn_in, burn_in.max()),
             trace=self._rows(decoded, start + burn_in, context + burn_in, steps + 1, length + 1),
@@ -81,6 +84,7 @@ class BatchBuilder:
             weight=self._tensor(np.array([w.weight for w in plan.windows], np.float32)),
             log_prob=self._tensor(acted["log_prob"].copy()),
             bonus=self._tensor(acted["bonus"].copy()),
+            legal=self._tensor(np.unpackbits(bits, axis=-1, count=self._mask_size).view(bool)),
         )
 
     def _rows(

@@ -25,6 +25,7 @@ class Header(Struct, frozen=True):
     settings: dict[str, Any]
     spaces: Spaces
     progress: Progress
+    score: float | None = None  # the exploring actors' mean, once they have played enough episodes
 
     def check_spaces(self, spaces: Spaces) -> None:
         if spaces != self.spaces:

@@ -28,7 +28,7 @@ class Learner:
     ) -> None:
         self._settings, self._update, self._updates = settings, update, before.updates
         self._first_update = before.updates
-        self._follow_schedule(before.episodes)
+        self._follow_schedule(before)
         self._batches, self._replay, self._weights = batches, replay, weights
         self._next: tuple[Plan, Launch] | None = None
         self._running: tuple[Plan, Result] | None = None
@@ -45,7 +45,7 @@ class Learner:
     def step(self) -> None:
         assert self._next is not None
         plan, launch = self._next
-        self._follow_schedule(plan.episodes)
+        self._follow_schedule(plan)
         result = launch()
         self._collect()  # of the update before, while a GPU works on this one
         self._running = plan, result
@@ -76,8 +76,8 @@ class Learner:
             raise DivergedError(DIVERGED)
         return save(tensors)
 
-    def _follow_schedule(self, episodes: int) -> None:
-        self._rate = learning_rate(self._settings, episodes)
+    def _follow_schedule(self, now: Progress | Plan) -> None:
+        self._rate = learning_rate(self._settings, now.env_steps, now.episodes)
         self._update.optimizer.rate.fill_(self._rate)
 
     def _collect(self) -> None:

@@ -52,7 +52,7 @@ def regression(predicted: Tensor, targets: Tensor, batch: Batch) -> Loss:
 class Targets:
     def __init__(self, settings: Settings, device: torch.device) -> None:
         self._gamma, self._rewards = settings.gamma, settings.rewards
-        length = settings.trace_length
+        self._scale, length = settings.reward_scale, settings.trace_length
         if settings.returns == "lambda":
             weights = trace_weights(length, settings.gamma * settings.td_lambda, length)
         else:
@@ -62,12 +62,12 @@ class Targets:
     @torch.no_grad()
     def __call__(self, values: Tensor, batch: Batch) -> Tensor:
         """From the values of the rows, in the network's own scale. [T + 1, B] -> [T, B]."""
-        rewards, rescaled = batch.trace.prev_reward[1:], self._rewards == "rescaled"
+        rewards, rescaled = self._scale * batch.trace.prev_reward[1:], self._rewards == "rescaled"
         if self._rewards == "clipped":
             rewards = rewards.clamp(-1, 1)
         discounts, length = ~batch.terminated * self._gamma, len(rewards)
         returns = multistep_returns(
-            rewards + batch.bonus,
+            rewards + self._scale * batch.bonus,
             discounts,
             unscale(values) if rescaled else values,
             batch.valid,

@@ -1,4 +1,4 @@
-"""The optimisers, and the learning rate's schedules over episodes."""
+"""The optimisers, and the learning rate's schedules."""
 
 import math
 from collections.abc import Mapping
@@ -50,11 +50,13 @@ class Optimizer:
             weight.grad = None
 
 
-def learning_rate(settings: Settings, episodes: int) -> float:
-    """torch's StepLR or CosineAnnealingWarmRestarts, stepped once for each finished episode."""
+def learning_rate(settings: Settings, env_steps: int, episodes: int) -> float:
+    """`step` and `cosine` are torch's StepLR and CosineAnnealingWarmRestarts, over episodes."""
     periods, phase = divmod(episodes, settings.lr_period)
     share = 1.0
-    if settings.lr_schedule == "step":
+    if settings.lr_schedule == "linear":
+        share -= (1 - settings.lr_factor) * min(1, env_steps / settings.total_steps)
+    elif settings.lr_schedule == "step":
         share = settings.lr_factor**periods
     elif settings.lr_schedule == "cosine":
         height = (1 + math.cos(math.pi * phase / settings.lr_period)) / 2

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..common.networks.network import Network
+from ..common.networks.network import Network, masked
 from .batch import Batch, Rows
 
 
@@ -36,6 +36,11 @@ def _inputs(network: Network, rows: Rows, prepared: Tensor) -> tuple[Tensor, Ten
 
 def unroll(network: Network, batch: Batch, prepared: Prepared, carried: Tensor | None) -> Tensor:
     """[T + 1, B, A]. `carried` [B, S] holds the state between updates, and is overwritten."""
+    q = _values(network, batch, prepared, carried)
+    return masked(q, batch.legal) if network.settings.action_masks else q
+
+
+def _values(network: Network, batch: Batch, prepared: Prepared, carried: Tensor | None) -> Tensor:
     state = batch.state
     if prepared.burn_in is not None:
         with torch.set_grad_enabled(network.settings.burn_in_gradient and torch.is_grad_enabled()):

@@ -69,8 +69,8 @@ def test_an_atari_time_limit_keeps_the_final_frame_and_is_no_termination():
 
 def test_an_atari_episode_is_a_whole_game_with_raw_rewards():
     game, rng, lives = arena(env="ALE/SpaceInvaders-v5", sticky=0.0), np.random.default_rng(0), []
-    rewards, step = set(), game._simulator._envs.step
-    game._simulator._envs.step = lambda a: (o := step(a), lives.append(o[4]["lives"][0]))[0]
+    rewards, step = set(), game.simulator._envs.step
+    game.simulator._envs.step = lambda a: (o := step(a), lives.append(o[4]["lives"][0]))[0]
     while not (endings := game.step(rng.integers(6, size=1))):
         rewards.add(game.percepts.prev_reward.item())
     assert {1, 2, 3} <= set(lives)

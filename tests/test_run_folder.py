@@ -189,6 +189,7 @@ def test_a_hostile_checkpoint_neither_runs_code_nor_takes_memory(old, new):
         metadata = file.metadata()
     assert old in metadata["header"]
     header = metadata["header"].replace(old, new)
+    Path("run/config.toml").unlink()
     path.write_bytes(
         save(weights, metadata | {"header": header, "crc32": _checksum(header, weights)})
     )
@@ -245,7 +246,7 @@ def test_averaging_changes_the_saved_policy_but_not_the_learning_and_survives_a_
     train("averaged", average_updates=50)
     plain, averaged = tensors("plain"), tensors("averaged")
     assert all(torch.equal(value, averaged[name]) for name, value in plain.items())
-    playing = drqn.load_policy("averaged")._agent._network.output.weight
+    playing = drqn.load_policy("averaged")._step.network.output.weight
     assert torch.equal(playing, averaged["average/output.weight"])
     assert not torch.equal(playing, plain["online/output.weight"])
     train("averaged", total_steps=3200, average_updates=50)  # too short to learn more

@@ -135,6 +135,7 @@ def test_graphed_bf16_updates_follow_eager_fp32_ones_within_five_percent(make_ri
     ("schedule", "rates"),
     [
         (("step", 0.005, 25, 0.8), {0: 0.005, 24: 0.005, 25: 0.004, 50: 0.0032}),
+        (("linear", 0.01, 1, 0.2), {0: 0.01, 50: 0.006, 100: 0.002, 101: 0.002}),
         (("cosine", 0.002, 10, 0.5), {0: 0.002, 5: 0.0015, 9: 0.00102447, 10: 0.002, 25: 0.0015}),
     ],
 )
@@ -142,7 +143,9 @@ def test_the_reports_learning_rates_by_hand(schedule, rates):
     names = ("lr_schedule", "learning_rate", "lr_period", "lr_factor")
     settings = small(**dict(zip(names, schedule, strict=True)))
     for episodes, expected in rates.items():
-        assert learning_rate(settings, episodes) == pytest.approx(expected, rel=1e-5)
+        assert learning_rate(settings, 10**7 * episodes, episodes) == pytest.approx(
+            expected, rel=1e-5
+        )
 
 
 @pytest.mark.parametrize("name", ["adam", "adadelta"])

@@ -91,6 +91,71 @@ class Fragile(Stamped):
         raise RuntimeError("the boiler burst")
 
 
+class Sampled(gymnasium.Env):
+    """Random observations of any space. It checks each action against its own space."""
+
+    def __init__(self, observation="nested", action="grid"):
+        self.observation_space, self.action_space = OBSERVATIONS[observation](), ACTIONS[action]()
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.observation_space.seed(int(self.np_random.integers(2**31)))
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        assert action in self.action_space
+        return self.observation_space.sample(), 1.0, self.np_random.random() < 0.2, False, {}
+
+
+OBSERVATIONS = {
+    "nested": lambda: spaces.Dict(
+        camera=spaces.Box(0, 255, (3, 20, 24), np.uint8),
+        state=spaces.Tuple([spaces.Discrete(3, start=-1), spaces.MultiBinary([2, 2])]),
+        note=spaces.Text(4, charset="ab"),
+        either=spaces.OneOf([spaces.Discrete(2), spaces.Box(0, 1, (2,))]),
+    ),
+    "scalar": lambda: spaces.Box(-1, 1, ()),
+    "tiny image": lambda: spaces.Box(0, 255, (5, 5, 3), np.uint8),
+    "float image": lambda: spaces.Box(0, 1, (17, 33)),
+    "wide image": lambda: spaces.Box(0, 255, (40, 300, 1), np.uint8),
+    "film": lambda: spaces.Box(0, 255, (2, 16, 16, 3), np.uint8),
+    "sequence": lambda: spaces.Sequence(spaces.Discrete(2)),
+}
+ACTIONS = {
+    "grid": lambda: spaces.MultiDiscrete([[2, 1], [3, 2]], start=[[-1, 5], [0, 1]], dtype=np.int32),
+    "switches": lambda: spaces.MultiBinary(3),
+    "huge": lambda: spaces.MultiDiscrete(20 * [10]),
+}
+
+
+class Masked(Stamped):
+    """Only the action t % 3 and the one after it are legal, and any other is an error."""
+
+    def __init__(self, through="info"):
+        super().__init__(rewards=[1])
+        self.through = through
+        if through == "obs":
+            parts = {"seen": self.observation_space, "action_mask": spaces.MultiBinary(3)}
+            self.observation_space = spaces.Dict(parts)
+        if through == "method":
+            self.action_masks = self.mask
+
+    def mask(self):
+        return (np.arange(3) != (self.t + 2) % 3).astype(np.int8)
+
+    def dress(self, obs, *outcome):
+        if self.through == "obs":
+            obs = {"seen": obs, "action_mask": self.mask()}
+        return obs, *outcome[:-1], {"action_mask": self.mask()} if self.through == "info" else {}
+
+    def reset(self, *, seed=None, options=None):
+        return self.dress(*super().reset(seed=seed))
+
+    def step(self, action):
+        assert self.mask()[action], "illegal"
+        return self.dress(*super().step(action))
+
+
 def steps_left(actions, rewards):
     """A shaping function that can be worked out only once the episode is over."""
     return np.arange(len(actions), 0, -1)
@@ -100,5 +165,5 @@ def one_number(actions, rewards):
     return 1.0
 
 
-for _kind in (Stamped, Noise, Recall, Fragile):
+for _kind in (Stamped, Noise, Recall, Fragile, Sampled, Masked):
     gymnasium.register(f"{_kind.__name__}-v0", _kind)

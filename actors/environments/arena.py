@@ -24,17 +24,20 @@ class Arena:
         self, simulator: Simulator, count: int, flicker: float, rng: np.random.Generator
     ) -> None:
         self.count, self.spaces = count, simulator.spaces
-        self._simulator, self._flicker = simulator, flicker
+        self.simulator, self._flicker = simulator, flicker
         seeds_rng, self._rng = rng.spawn(2)
         first = simulator.reset(seeds_rng.integers(2**31 - 1, size=count))
         self.percepts = Percepts(
-            self._blank_some(first), np.full(count, NO_ACTION), np.zeros(count, np.float32)
+            self._blank_some(first),
+            np.full(count, NO_ACTION),
+            np.zeros(count, np.float32),
+            simulator.legal,
         )
         self._returns, self._lengths = np.zeros(count), np.zeros(count, np.int64)
 
     def step(self, actions: Array) -> Endings | None:
         """Advance every environment. `percepts` then holds what to act on next."""
-        outcome = self._simulator.step(actions)
+        outcome = self.simulator.step(actions)
         ended = outcome.terminated | outcome.truncated
         reward = outcome.reward.astype(np.float32)
         self._returns += outcome.reward
@@ -43,11 +46,14 @@ class Arena:
             self._blank_some(outcome.obs),
             np.where(ended, NO_ACTION, actions),
             np.where(ended, 0, reward),
+            self.simulator.legal,
         )
         if not ended.any():
             return None
         envs = np.flatnonzero(ended)
-        final = Percepts(self._blank_some(outcome.final_obs), actions[envs], reward[envs])
+        final = Percepts(
+            self._blank_some(outcome.final_obs), actions[envs], reward[envs], outcome.final_legal
+        )
         endings = Endings(
             envs, final, outcome.terminated[envs], self._returns[envs], self._lengths[envs]
         )
@@ -55,7 +61,7 @@ class Arena:
         return endings
 
     def close(self) -> None:
-        self._simulator.close()
+        self.simulator.close()
 
     def _blank_some(self, obs: Array) -> Array:
         if self._flicker:

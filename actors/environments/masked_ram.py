@@ -34,6 +34,9 @@ class MaskedRam(gymnasium.Env[Array, int]):
         ram, reward, terminated, truncated, _ = self._console.step(action)
         return self._mask(ram), reward, terminated, truncated, {}
 
+    def render(self) -> Any:
+        return self._console.ale.getScreenRGB()
+
     def _mask(self, ram: Array) -> Array:
         masked = np.array(ram)
         masked[self.np_random.permutation(len(ram))[: self._masked_bytes]] = 0

@@ -1,21 +1,29 @@
-"""From Gymnasium's spaces to the arrays that a network takes."""
+"""From Gymnasium's observations to the arrays that a network takes."""
 
+import zlib
 from collections.abc import Callable
-from functools import partial
+from functools import reduce
+from itertools import pairwise
+from operator import getitem
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 
+from ...common import layout
 from ...common.errors import DrqnError
+from ...common.layout import Source
 from ...common.records import Array, Spaces
+from .actions import describe_actions
 
 SMALLEST_IMAGE = 36  # pixels a side; the Nature CNN needs as many
 MOST_CHANNELS = 16
+MINIGRID_CODES = (11, 6, 3)  # of a cell's object, colour and state
+
+Writer = Callable[[Array, Any], None]  # puts a part of an observation into its zeroed place
 
 
-def _describe(space: Space[Any]) -> dict[str, Any]:
-    """As JSON, so that a saved policy can read observations without the environment's code."""
+def _describe(space: Space[Any]) -> Source:
     match space:
         case spaces.Box() | spaces.MultiBinary():
             return {"kind": "array", "shape": list(space.shape)}
@@ -23,24 +31,36 @@ def _describe(space: Space[Any]) -> dict[str, Any]:
             return {"kind": "discrete", "n": int(space.n), "start": int(space.start)}
         case spaces.MultiDiscrete():
             return {"kind": "multi", "n": space.nvec.tolist(), "start": space.start.tolist()}
+        case spaces.Text():
+            characters = "".join(sorted(space.character_set))
+            return {"kind": "text", "length": space.max_length, "characters": characters}
+        case spaces.OneOf():
+            return {"kind": "one-of", "parts": [_describe(part) for part in space.spaces]}
         case spaces.Tuple():
             return {"kind": "tuple", "parts": [_describe(part) for part in space.spaces]}
         case spaces.Dict():
-            return {"kind": "dict", "parts": [[k, _describe(v)] for k, v in space.spaces.items()]}
-    raise DrqnError(f"Observations of type {type(space).__name__} are not supported.")
+            parts = [[key, _describe(part)] for key, part in _with_symbols(space).items()]
+            return {"kind": "dict", "parts": parts}
+    if _is_mission(space):
+        return {"kind": "words"}
+    raise DrqnError(
+        f"Observations of type {type(space).__name__} have no fixed size; "
+        "pad them to one with --wrappers."
+    )
 
 
-def _rebuild(source: dict[str, Any]) -> Space[Any]:
-    match source["kind"]:
-        case "array":
-            return spaces.Box(-np.inf, np.inf, source["shape"], np.float32)
-        case "discrete":
-            return spaces.Discrete(source["n"], start=source["start"])
-        case "multi":
-            return spaces.MultiDiscrete(source["n"], start=source["start"])
-        case "tuple":
-            return spaces.Tuple(map(_rebuild, source["parts"]))
-    return spaces.Dict([(key, _rebuild(part)) for key, part in source["parts"]])
+def _is_mission(space: object) -> bool:
+    return type(space).__name__ == "MissionSpace"
+
+
+def _with_symbols(space: spaces.Dict) -> dict[str, Space[Any]]:
+    """MiniGrid declares its grid as pixels, but a key is not five sixths of a ball."""
+    parts = dict(space.spaces)
+    if _is_mission(parts.get("mission")) and "image" in parts:
+        shape = parts["image"].shape or ()
+        if shape[-1:] == (3,) and max(shape) < SMALLEST_IMAGE:
+            parts["image"] = spaces.MultiDiscrete(np.broadcast_to(MINIGRID_CODES, shape))
+    return parts
 
 
 def _image_shape(space: Space[Any]) -> tuple[int, ...] | None:
@@ -54,35 +74,100 @@ def _image_shape(space: Space[Any]) -> tuple[int, ...] | None:
 
 
 def read_spaces(observation: Space[Any], action: Space[Any]) -> Spaces:
-    if not isinstance(action, spaces.Discrete):
-        kind = "continuous" if isinstance(action, spaces.Box) else type(action).__name__
-        raise DrqnError(
-            f"This environment has {kind} actions, and Q-learning needs a Discrete action space."
-        )
-    source = _describe(observation)
-    shape = _image_shape(observation) or (spaces.flatdim(observation),)
-    return Spaces(shape, int(action.n), int(action.start), source)
+    (count, first, joint), source = describe_actions(action), _describe(observation)
+    return Spaces(_image_shape(observation) or (layout.size(source),), count, first, source, joint)
+
+
+def _leaf_writer(source: Source) -> Writer:
+    def array(out: Array, value: Any) -> None:
+        out[:] = np.reshape(value, len(out))
+
+    def discrete(out: Array, value: Any) -> None:
+        if not 0 <= (index := int(np.asarray(value).item()) - source["start"]) < len(out):
+            raise ValueError(f"{value} is out of range")
+        out[index] = 1
+
+    def multi(out: Array, value: Any) -> None:
+        indices = np.asarray(value, np.int64).reshape(len(counts)) - starts
+        if (indices.view(np.uint64) >= counts).any():  # a negative one has wrapped round
+            raise ValueError("a value is out of range")
+        out[offsets + indices] = 1
+
+    def text(out: Array, value: str) -> None:
+        indices = [source["characters"].index(character) for character in value]
+        out.reshape(source["length"], -1)[range(len(indices)), indices] = 1
+
+    def words(out: Array, value: str) -> None:
+        """Words and pairs of them, hashed."""
+        split = value.split()
+        for term in (*split, *map(" ".join, pairwise(split))):
+            out[zlib.crc32(term.encode()) % len(out)] = 1
+
+    def one_of(out: Array, value: Any) -> None:
+        which, parts = int(value[0]), source["parts"]
+        out[which] = 1
+        _writer(parts[which])(out[len(parts) + sum(map(layout.size, parts[:which])) :], value[1])
+
+    if source["kind"] == "multi":
+        sizes, starts = np.ravel(source["n"]), np.ravel(source["start"])
+        counts, offsets = sizes.astype(np.uint64), sizes.cumsum() - sizes
+    writers = {"array": array, "discrete": discrete, "multi": multi, "text": text, "words": words}
+    return (writers | {"one-of": one_of})[source["kind"]]
+
+
+def _writer(source: Source) -> Writer:
+    leaves = [
+        (slice(offset, offset + layout.size(leaf)), path, _leaf_writer(leaf))
+        for offset, leaf, path in layout.leaves(source)
+    ]
+
+    def write(out: Array, obs: Any) -> None:
+        for place, path, write_leaf in leaves:
+            write_leaf(out[place], reduce(getitem, path, obs))
+
+    return write
 
 
 class ObservationReader:
     """Images become [H, W, C]. All else becomes a flat vector, with discrete parts one-hot."""
 
     def __init__(self, seen: Spaces) -> None:
-        self._shape, self._dtype = seen.obs_shape, seen.obs_dtype
-        self._space = _rebuild(seen.source)
-        self._arrange: Callable[[Any], Any] = partial(spaces.flatten, self._space)
-        if seen.is_image:
-            self._arrange = self._channels_last
-        elif seen.source["kind"] == "array":
-            self._arrange = lambda obs: np.asarray(obs).ravel()  # the same, much faster
+        self._source, self._shape, self._dtype = seen.source, seen.obs_shape, seen.obs_dtype
+        if layout.size(seen.source) != np.prod(seen.obs_shape):
+            raise DrqnError("The description of the observations does not fit their size.")
+        self._write = self._channels_last if seen.is_image else _writer(seen.source)
 
     def __call__(self, obs: Any) -> Array:
-        array = self._arrange(obs)
-        if array.shape != self._shape:
-            expected = self._space.shape or self._space
-            raise DrqnError(f"An observation does not fit its space, which is {expected}.")
-        return np.array(array, self._dtype, order="C")
+        array = np.zeros(self._shape, self._dtype)
+        try:
+            self._write(array, obs)
+        except (LookupError, TypeError, ValueError) as error:
+            raise DrqnError(f"An observation does not fit its space ({error!s:.200}).") from error
+        return array
 
-    def _channels_last(self, obs: Any) -> Array:
+    def batch(self, obs: Any) -> Array | None:
+        """Observations as a vector environment gives them; None if this is a single one."""
+        _, leaf, path = next(layout.leaves(self._source))
+        first = reduce(getitem, path, obs)
+        if leaf["kind"] == "one-of":
+            single = np.isscalar(first[0])
+        else:
+            single = np.ndim(first) <= len(leaf.get("shape", np.shape(leaf.get("n", 0))))
+        if single:
+            return None
+        return np.array([self(_member(self._source, obs, i)) for i in range(len(first))])
+
+    def _channels_last(self, out: Array, obs: Any) -> None:
         image = np.atleast_3d(obs)
-        return image if image.shape == self._shape else np.moveaxis(image, 0, -1)
+        image = image if image.shape == self._shape else np.moveaxis(image, 0, -1)
+        if image.shape != self._shape:
+            raise ValueError(f"its shape is {np.shape(obs)}, not {tuple(self._source['shape'])}")
+        out[:] = image
+
+
+def _member(source: Source, batch: Any, index: int) -> Any:
+    if source["kind"] == "dict":
+        return {key: _member(part, batch[key], index) for key, part in source["parts"]}
+    if source["kind"] == "tuple":
+        return [_member(part, batch[at], index) for at, part in enumerate(source["parts"])]
+    return batch[index]

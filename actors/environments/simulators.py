@@ -12,6 +12,7 @@ from gymnasium.wrappers import TimeLimit
 from ...common.errors import DrqnError
 from ...common.records import Array, Spaces
 from ...common.settings import Settings
+from .actions import env_actions, find_mask, legal_actions
 from .observations import ObservationReader, read_spaces
 
 MOST_NO_OPS = 30  # frames
@@ -25,10 +26,12 @@ class Outcome:
     terminated: Array  # [N]
     truncated: Array  # [N]
     final_obs: Array  # [ended, ...], in the order of the environments
+    final_legal: Array | None = None  # [ended, A]
 
 
 class Simulator(Protocol):
     spaces: Spaces
+    legal: Array | None = None  # [N, A], for the latest observations, if actions are masked
 
     def reset(self, seeds: Array) -> Array: ...
 
@@ -37,7 +40,7 @@ class Simulator(Protocol):
     def close(self) -> None: ...
 
 
-class AtariSimulator:
+class AtariSimulator(Simulator):
     """One frame a step, raw rewards, and whole games with all their lives."""
 
     def __init__(
@@ -86,33 +89,54 @@ class AtariSimulator:
         self._envs.close()
 
 
-class GymSimulator:
+class GymSimulator(Simulator):
     def __init__(
-        self, make: Callable[[], gymnasium.Env[Any, Any]], count: int, max_steps: int | None = None
+        self,
+        make: Callable[[], gymnasium.Env[Any, Any]],
+        count: int,
+        max_steps: int | None = None,
+        masks: bool = False,
     ) -> None:
-        self._envs = [TimeLimit(make(), max_steps) if max_steps else make() for _ in range(count)]
-        self.spaces = read_spaces(self._envs[0].observation_space, self._envs[0].action_space)
-        self._read = ObservationReader(self.spaces)
+        self.envs = [TimeLimit(make(), max_steps) if max_steps else make() for _ in range(count)]
+        self.spaces = read_spaces(self.envs[0].observation_space, self.envs[0].action_space)
+        self._read, self._masks = ObservationReader(self.spaces), masks
+        self.offers_masks = False  # known after a reset
 
     def reset(self, seeds: Array) -> Array:
-        pairs = zip(self._envs, seeds.tolist(), strict=True)
-        return np.array([self._read(env.reset(seed=seed)[0]) for env, seed in pairs])
+        sights = []
+        for env, seed in zip(self.envs, seeds.tolist(), strict=True):
+            raw, info = env.reset(seed=seed)
+            self.offers_masks = find_mask(env, raw, info) is not None
+            sights.append(self._see(env, raw, info))
+        obs, self.legal = self._join(sights)
+        return obs
 
     def step(self, actions: Array) -> Outcome:
-        read, results, finals = self._read, [], []
-        numbered = (actions + self.spaces.first_action).tolist()
-        for env, action in zip(self._envs, numbered, strict=True):
-            raw, reward, terminated, truncated, _ = env.step(action)
+        sights, finals, results = [], [], []
+        chosen = env_actions(self.spaces, actions)
+        plain = list(chosen) if chosen.ndim > 1 else chosen.tolist()
+        for env, action in zip(self.envs, plain, strict=True):
+            raw, reward, terminated, truncated, info = env.step(action)
             if terminated or truncated:
-                finals.append(read(raw))
-                raw, _ = env.reset()
-            results.append((read(raw), float(reward), bool(terminated), bool(truncated)))
-        obs, rewards, ends, cuts = map(np.array, zip(*results, strict=True))
-        final_obs = np.array(finals) if finals else obs[:0]
+                finals.append(self._see(env, raw, info))
+                raw, info = env.reset()
+            sights.append(self._see(env, raw, info))
+            results.append((float(reward), bool(terminated), bool(truncated)))
+        rewards, ends, cuts = map(np.array, zip(*results, strict=True))
+        obs, self.legal = self._join(sights)
+        final_obs, final_legal = self._join(finals) if finals else (obs[:0], None)
         if not all(np.isfinite(numbers).all() for numbers in (obs, rewards, final_obs)):
             raise DrqnError("The environment gave a reward or observation that is not finite.")
-        return Outcome(obs, rewards, ends, cuts, final_obs)
+        return Outcome(obs, rewards, ends, cuts, final_obs, final_legal)
 
     def close(self) -> None:
-        for env in self._envs:
+        for env in self.envs:
             env.close()
+
+    def _see(self, env: gymnasium.Env[Any, Any], raw: Any, info: Any) -> tuple[Array, Any]:
+        legal = legal_actions(self.spaces, find_mask(env, raw, info)) if self._masks else None
+        return self._read(raw), legal
+
+    def _join(self, sights: list[tuple[Array, Any]]) -> tuple[Array, Array | None]:
+        obs, legal = zip(*sights, strict=True)
+        return np.array(obs), np.array(legal) if self._masks else None

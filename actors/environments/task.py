@@ -4,7 +4,9 @@ import sys
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module, invalidate_caches
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import ale_py
 import gymnasium
@@ -12,11 +14,15 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec, find_highest_version, parse_env_id
 
 from ...common.errors import DrqnError, describe, suggestion
+from ...common.parts import load_own
 from ...common.settings import Settings
+from ...common.values import call
 from . import gridworld  # noqa: F401 - registers it
 from .arena import Arena
 from .masked_ram import MaskedRam
 from .simulators import ATARI_FRAME_LIMIT, AtariSimulator, GymSimulator, Simulator
+
+EXTRA_PACKAGES = {"popgym": "popgym", "minigrid": "minigrid", "babyai": "minigrid"}  # by id
 
 ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
 
@@ -26,20 +32,24 @@ class Task:
     """It carries Gymnasium's registry entry, so that a worker needs no registration of its own."""
 
     entry: EnvSpec
-    folder: str | None = None  # of its module, if that is a local file
 
     @property
     def is_atari(self) -> bool:
         return self.entry.entry_point == "ale_py.env:AtariEnv"
 
+    def make(self, settings: Settings) -> gymnasium.Env[Any, Any]:
+        env = gymnasium.make(self.entry, disable_env_checker=True, **settings.env_kwargs)
+        for path, arguments, keywords in map(call, settings.wrappers):
+            wrapper = load_own(path if ":" in path else f"gymnasium.wrappers:{path}")
+            env = wrapper(env, *arguments, **keywords)
+        return env
+
     def simulator(
         self, settings: Settings, count: int, threads: int = 1, max_steps: int | None = None
     ) -> Simulator:
         if not self.is_atari:
-            make = partial(
-                gymnasium.make, self.entry, disable_env_checker=True, **settings.env_kwargs
-            )
-            return GymSimulator(make, count, max_steps)
+            make = partial(self.make, settings)
+            return GymSimulator(make, count, max_steps, settings.action_masks)
         # Only the game is taken from the id, whose own frame skip would come on top of ours.
         game, limit = self.entry.kwargs["game"], ATARI_FRAME_LIMIT // settings.frame_skip
         max_steps = min(max_steps or limit, limit)
@@ -61,11 +71,27 @@ class Task:
         )
 
 
+def import_modules(settings: Settings) -> str | None:
+    """All that the settings name. Returns the folder that held them, unless all are installed."""
+    folders = [import_own(module, settings.env_dir) for module in settings.own_modules()]
+    return next(filter(None, folders), None)
+
+
 def find_task(name: str, folder: str | None = None) -> Task:
-    """`name` is a Gymnasium id, or module:Id with the module in `folder`, here or installed."""
+    """`name` is a Gymnasium id, or module:Id with the module in `folder`, here or installed.
+
+    The Id may also be a class or function of the module, which then need not register it.
+    """
     module, _, env_id = name.rpartition(":")
-    local = import_own(module, folder) if module else None
-    return Task(_look_up(env_id), local)
+    if module := module.removesuffix(".py"):
+        import_own(module, folder)
+        if env_id not in gymnasium.registry and callable(vars(sys.modules[module]).get(env_id)):
+            return Task(EnvSpec(f"{env_id}-v0", f"{module}:{env_id}"))
+    elif (package := env_id.partition("-")[0].lower()) in EXTRA_PACKAGES:
+        if not find_spec(EXTRA_PACKAGES[package]):
+            raise DrqnError(f"{env_id} needs drqn's `envs` extra: pip install '.[envs]'.")
+        import_module(EXTRA_PACKAGES[package])
+    return Task(_look_up(env_id))
 
 
 def import_own(module: str, folder: str | None) -> str | None:

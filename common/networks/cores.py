@@ -41,7 +41,8 @@ class Lstm(Core):
     def forward(self, inputs: Tensor, prev_action: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         # For a single step, the built-in LSTM spends most of its time rearranging its weights.
         slow_when_wide = inputs.requires_grad or len(inputs) == 1
-        if inputs.is_cpu and self.rnn.hidden_size >= WIDE and slow_when_wide:
+        wide = self.rnn.hidden_size >= WIDE and not torch.compiler.is_exporting()
+        if inputs.is_cpu and wide and slow_when_wide:
             return unroll_by_steps(self.rnn, inputs, state)
         hidden, cell = (half.contiguous() for half in state.to(inputs.dtype)[None].chunk(2, -1))
         outputs, after = self.rnn(inputs, (hidden, cell))

@@ -38,6 +38,6 @@ def image_channels(spaces: Spaces, encoder: str) -> int:
     if not spaces.is_image:
         raise DrqnError(
             f"--encoder {encoder} needs uint8 images of at least 36×36 pixels, "
-            "which this environment does not give; use --encoder mlp."
+            "which this environment does not give; use --encoder mlp or conv."
         )
     return spaces.obs_shape[-1]

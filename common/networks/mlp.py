@@ -2,11 +2,15 @@
 
 import math
 
+import torch
 from torch import Tensor, nn
 
+from .. import layout
 from ..records import Spaces
 from ..settings import Settings
 from .encoder import Encoder, symlog
+
+LEAST_SPREAD = 0.1  # so that an input which random play never moved grows tenfold, and no more
 
 
 class Squash(nn.Module):
@@ -19,8 +23,34 @@ class Squash(nn.Module):
         return flat / 255 if self._of_bytes else symlog(flat)
 
 
+class Standardize(nn.Module):
+    """Without it, a cue in one of a hundred one-hot cells is lost among those that never change."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.shift, self.scale = nn.Parameter(torch.zeros(size)), nn.Parameter(torch.ones(size))
+
+    def forward(self, flat: Tensor) -> Tensor:
+        return torch.addcmul(self.shift, flat, self.scale)
+
+    def fit(self, flat: Tensor) -> None:
+        deviation, mean = torch.std_mean(flat, dim=0, correction=0)
+        self.scale.copy_(1 / (deviation + LEAST_SPREAD))
+        self.shift.copy_(-mean * self.scale)
+
+
 class Mlp(Encoder):
+    fixed: nn.Sequential
+
     def __init__(self, spaces: Spaces, settings: Settings) -> None:
-        squash = Squash(spaces.is_image or settings.atari_view == "ram")
-        layer = nn.Linear(settings.frame_stack * math.prod(spaces.obs_shape), settings.hidden_size)
-        super().__init__(squash, nn.Sequential(layer, nn.ReLU(inplace=True)))
+        size = math.prod(spaces.obs_shape)
+        fixed = nn.Sequential(Squash(spaces.is_image or settings.atari_view == "ram"))
+        if settings.standardize:
+            one_hot = all(leaf.source["kind"] != "array" for leaf in layout.leaves(spaces.source))
+            fixed = nn.Sequential(nn.Identity() if one_hot else fixed, Standardize(size))
+        layer = nn.Linear(settings.frame_stack * size, settings.hidden_size)
+        super().__init__(fixed, nn.Sequential(layer, nn.ReLU(inplace=True)))
+
+    def initialize(self, sample: Tensor) -> None:
+        if isinstance(last := self.fixed[-1], Standardize) and len(sample):
+            last.fit(self.fixed[0](sample))

@@ -18,6 +18,9 @@ def patches(frames: Tensor) -> Tensor:
     """
     count, height, width, channels = frames.shape
     rows, columns = height // 4, width // 4
+    if torch.compiler.is_exporting():  # ONNX cannot view bytes as words
+        cells = frames[:, : 4 * rows, : 4 * columns].float().reshape(count, rows, 4, columns, -1)
+        return cells.transpose(2, 3).flatten(3).permute(0, 3, 1, 2)
     lines = frames[:, : 4 * rows, : 4 * columns].contiguous().flatten(2)
     words = lines.view(torch.int32).view(count, rows, 4, columns, channels)  # 4 bytes a move
     return words.transpose(2, 3).flatten(3).contiguous().view(torch.uint8).permute(0, 3, 1, 2)

@@ -11,7 +11,7 @@ from torch.utils.hooks import RemovableHandle
 from ..codec import stored_spaces
 from ..errors import blaming
 from ..parts import CORES, ENCODERS, load_part
-from ..records import Array, Spaces
+from ..records import ILLEGAL, Array, Spaces
 from ..seeds import Purpose, stream
 from ..settings import Settings
 from .cores import Core, RollingWindow
@@ -26,6 +26,12 @@ def dense(inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, outputs), nn.LayerNorm(outputs), nn.ReLU())
 
 
+def masked(q: Tensor, legal: Tensor) -> Tensor:
+    """A baseline that follows the actions' values is left as it is."""
+    actions = legal.shape[-1]
+    return torch.cat([torch.where(legal, q[..., :actions], ILLEGAL), q[..., actions:]], -1)
+
+
 def _zero_linear(inputs: int, outputs: int) -> nn.Linear:
     layer = nn.Linear(inputs, outputs)
     nn.init.zeros_(layer.weight)
@@ -34,7 +40,7 @@ def _zero_linear(inputs: int, outputs: int) -> nn.Linear:
 
 
 def _make_core(spaces: Spaces, settings: Settings) -> Core:
-    core: Core = load_part(CORES[settings.core])(spaces, settings)
+    core: Core = load_part(CORES, settings.core, "OwnCore")(spaces, settings)
     return RollingWindow(core, settings) if settings.core_window else core
 
 
@@ -55,8 +61,10 @@ class Network(nn.Module):
         width, actions = settings.hidden_size, spaces.num_actions
         self.spaces, self.settings, self.device = spaces, settings, device
         self.stored_spaces = stored_spaces(spaces, settings)
-        self.dtype = choose_dtype(settings.precision, spaces, device)
-        self.encoder: Encoder = load_part(ENCODERS[settings.encoder])(spaces, settings)
+        self.dtype = choose_dtype(settings, spaces, device)
+        self.encoder: Encoder = load_part(ENCODERS, settings.encoder, "OwnEncoder")(
+            spaces, settings
+        )
         with torch.no_grad():
             stack = settings.frame_stack * [self.encoder.fixed(_blank(spaces))]
             features = self.encoder.learned(torch.cat(stack, 1))
@@ -133,16 +141,17 @@ class Network(nn.Module):
         """Copies of the weights that train, or of the others, as small as acting allows."""
         heavy = set(self._heavy_matrices())
         return {
-            name: host_copy(parameter.to(self.dtype) if parameter in heavy else parameter)
-            for name, parameter in self.named_parameters()
-            if parameter.requires_grad == trained
+            name: host_copy(tensor.to(self.dtype) if tensor in heavy else tensor)
+            for name, tensor in self.state_dict(keep_vars=True).items()
+            if tensor.requires_grad == trained
         }
 
     @torch.no_grad()
     def assign(self, weights: Mapping[str, Tensor]) -> None:
         """Overwrite some of the weights in place."""
+        own = self.state_dict()
         for name, value in weights.items():
-            self.get_parameter(name).copy_(value)
+            own[name].copy_(value)
 
 
 def host_copy(tensor: Tensor) -> Tensor:

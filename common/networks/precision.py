@@ -2,7 +2,9 @@
 
 import torch
 
+from ..parts import ENCODERS
 from ..records import Spaces
+from ..settings import Settings
 
 
 def has_bf16(device: torch.device) -> bool:
@@ -13,8 +15,9 @@ def has_bf16(device: torch.device) -> bool:
     return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
-def choose_dtype(precision: str, spaces: Spaces, device: torch.device) -> torch.dtype:
-    wanted = precision == "bf16" or (precision == "auto" and spaces.is_image)
+def choose_dtype(settings: Settings, spaces: Spaces, device: torch.device) -> torch.dtype:
+    suits = spaces.is_image and settings.encoder in ENCODERS  # the user's own may not bear it
+    wanted = settings.precision == "bf16" or (settings.precision == "auto" and suits)
     return torch.bfloat16 if wanted and has_bf16(device) else torch.float32
 
 

@@ -18,6 +18,9 @@ from ..runs.monitor import Monitor
 from .crew import Crew
 from .saver import Saver
 
+BEST_SECONDS = 10  # between looks at the score, unless saving would take more than this share:
+BEST_SHARE = 0.05
+
 
 class Driver:
     def __init__(
@@ -32,6 +35,7 @@ class Driver:
         self._crew, self._settings, self._header = crew, settings, header
         self._monitor, self._metrics, self._saver = monitor, metrics, saver
         self._logged = header.progress.env_steps
+        self._best_at = time.monotonic() + BEST_SECONDS
 
     def run(self, interrupted: Callable[[], bool]) -> Checkpoint:
         with closing(Display(self._settings, self._monitor.row)) as display:
@@ -58,8 +62,10 @@ class Driver:
             self._log(settings.log_interval)
             display.refresh()
             if time.monotonic() - saved >= settings.checkpoint_interval:
-                self._save_on_the_way()
+                self._on_the_way(self._saver.save)
                 saved = time.monotonic()
+            elif time.monotonic() >= self._best_at:
+                self._save_any_record()
         self._crew.pause()
 
     def _log(self, every: int) -> None:
@@ -71,12 +77,19 @@ class Driver:
 
     def _checkpoint(self) -> Checkpoint:
         tensors = load(self._crew.snapshot())
-        return Checkpoint(replace(self._header, progress=self._monitor.progress()), tensors)
+        progress, score = self._monitor.progress(), self._monitor.score()
+        return Checkpoint(replace(self._header, progress=progress, score=score), tensors)
 
-    def _save_on_the_way(self) -> None:
+    def _save_any_record(self) -> None:
+        began, score = time.monotonic(), self._monitor.score()
+        if score is not None and self._saver.is_best(score):
+            self._on_the_way(self._saver.save_if_best)
+        self._best_at = began + max(BEST_SECONDS, (time.monotonic() - began) / BEST_SHARE)
+
+    def _on_the_way(self, save: Callable[[Checkpoint], None]) -> None:
         """A disk that is full now may have room later, and to stop would lose just as much."""
         checkpoint = self._checkpoint()
         try:
-            self._saver.save(checkpoint)
+            save(checkpoint)
         except DrqnError as error:
             notice(f"{error} Training goes on, and the checkpoints before are kept.")

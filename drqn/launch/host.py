@@ -7,6 +7,7 @@ from importlib.metadata import version
 
 from ..common.errors import DrqnError
 from ..common.ports import Role, Shift
+from ..common.startup import collect_garbage_rarely
 from .bundle import unpack_code
 from .crew import take_turn
 from .roles import Job, make_actor, make_learner, make_replay_server
@@ -29,6 +30,7 @@ class Host:
     def settle(self, release: str, code: bytes | None) -> None:
         """Comes before `start`, whose arguments may need the user's code."""
         self._failed = False
+        collect_garbage_rarely()
         if (here := version("drqn")) != release:
             raise DrqnError(f"{os.uname().nodename} has drqn {here}, and the head has {release}.")
         if code:

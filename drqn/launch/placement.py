@@ -8,15 +8,7 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-WORKER_ENVIRONMENT = {
-    # Keep freed memory: returning large tensors to the system and faulting them in again
-    # makes an update on the CPU a third slower.
-    "MALLOC_MMAP_MAX_": "0",
-    "MALLOC_TRIM_THRESHOLD_": "4000000000",
-    # By default an idle thread spins for milliseconds, on a core that an actor could use.
-    "GOMP_SPINCOUNT": "3000",
-    "RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1",  # the learner sees the driver's GPUs
-}
+from .roles import WORKER_ENVIRONMENT
 
 
 def beside_driver(threads: int) -> dict[str, Any]:

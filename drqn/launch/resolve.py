@@ -10,16 +10,20 @@ from pathlib import Path
 from typing import Any
 
 from .. import presets
-from ..actors.environments.task import Task, find_task
+from ..actors.environments.task import Task, find_task, import_modules
 from ..actors.probe import Probe, probe
 from ..actors.shaping import find_shaping
-from ..common.errors import DrqnError, blaming
+from ..actors.survey import survey
+from ..common.errors import DrqnError, IgnoredSettingError
 from ..common.rules import flag
 from ..common.settings import REDIS_URL_VARIABLE, RULES, Settings, parse_settings
+from ..presets.defaults import defaults_for
 from ..runs.config import Config, read_config, restore_settings
 from ..runs.folder import RunFolder
 
 Values = dict[str, Any]
+
+SURVEY_STEPS, SURVEY_SECONDS = 1000, 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,23 +48,27 @@ def resolve(
     named = preset if preset is not None else from_file.preset
     preset = None if named is None else presets.canonical_name(named)
     implied = preset or (None if "env" in asked else presets.DEFAULT)
-    folder = RunFolder(asked.get("run_dir") or _default_folder(implied, asked))
+    folder = RunFolder(asked.get("run_dir") or default_folder(implied, asked))
 
     saved, kept = folder.saved_config(), {}
     if saved:
         other = presets.load_preset(preset) if preset and preset != saved.preset else {}
         _check_same_run(folder, saved.settings, other | asked)
         kept = _kept_on_resume(saved.settings, by_folder="run_dir" in asked)
-    base = (presets.load_preset(implied) if implied else {}) | kept
+    base = (
+        (presets.load_preset(implied) if implied else {}) | _as_written(saved or from_file) | kept
+    )
 
     named_env = Settings(**base | asked)
-    task = find_task(named_env.env, named_env.env_dir)
-    with blaming(f"Creating {named_env.env}"):
-        simulator = task.simulator(named_env, 1)
-        simulator.close()
-    if not implied:
-        base = presets.defaults_for(simulator.spaces, task.is_atari) | base
-    settings = replace(_combine(task, base, from_file.settings, flags), env_dir=task.folder)
+    env_dir, task = import_modules(named_env), find_task(named_env.env, named_env.env_dir)
+    found = survey(task, named_env, 0 if implied else SURVEY_STEPS, SURVEY_SECONDS)
+    suited = {} if implied else defaults_for(found.spaces, task.is_atari, found.rewards)
+    suited["action_masks"] = found.offers_masks
+    settings = replace(_combine(task, suited | base, from_file.settings, flags), env_dir=env_dir)
+    if settings.action_masks and not found.offers_masks:
+        raise DrqnError(f"--action-masks is on, but {settings.env} gives no mask when it is reset.")
+    if "__main__" in settings.own_modules() and not settings.serial:
+        raise DrqnError("Workers cannot import from __main__; put that code in a module.")
     find_shaping(settings, task)
     preset = saved.preset if saved else implied
     return Request(
@@ -68,13 +76,22 @@ def resolve(
     )
 
 
-def _default_folder(preset: str | None, asked: Values) -> Path:
+def default_folder(preset: str | None, asked: Values) -> Path:
     """The same command finds the same folder, and a different experiment another."""
     identity = {name: value for name, value in asked.items() if not RULES[name].adjustable}
     name = preset or re.sub(r"[^a-z0-9]+", "-", asked["env"].lower()).strip("-")[:80]
     if identity:
         name += "-" + hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:8]
     return Path("runs") / name
+
+
+def _as_written(config: Config) -> Values:
+    """A setting that is newer than a run had its plain default there, whatever it gets today."""
+    if config.format_version is None:
+        return {}
+    then = restore_settings(config.settings)
+    fixed = (name for name in RULES if then.uses(name) and not RULES[name].adjustable)
+    return {name: getattr(then, name) for name in fixed}
 
 
 def _kept_on_resume(saved: Values, by_folder: bool) -> Values:
@@ -107,5 +124,8 @@ def _combine(task: Task, base: Values, from_file: Values, flags: Values) -> Sett
         if name in flags or (name in from_file and not before_flags.uses(name)):
             needs = RULES[name].needs
             assert needs is not None
-            raise DrqnError(f"{flag(name)} would be ignored: it applies only {needs.wording}.")
+            reason = f"{flag(name)} would be ignored: it applies only {needs.wording}."
+            error = IgnoredSettingError(reason)
+            error.name = name
+            raise error
     return settings.in_effect()

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from ..common.errors import DrqnError, blaming
 from ..common.notices import notice
+from ..learner.average import policy_weights
 from ..learner.checkpoint import Checkpoint, encode_checkpoint
 from ..replay_server.archive import export_replay
 from ..replay_server.store import Store
@@ -18,15 +19,31 @@ HURRY_SECONDS = 10  # that replay may take after a signal
 class Saver:
     """The weights never wait for replay, which may be a thousand times as large."""
 
-    def __init__(self, folder: RunFolder, replay: Store | None) -> None:
+    def __init__(self, folder: RunFolder, replay: Store | None, resumes: bool) -> None:
         self._folder, self._replay = folder, replay
         self._thread = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None
         self._abandoned = False
+        self._best: float | None = None
+        if resumes:
+            with suppress(DrqnError):  # there is none, or it is damaged
+                self._best = folder.best_checkpoint().header.score
+
+    def is_best(self, score: float | None) -> bool:
+        """Until there is a score to beat, the latest is the best."""
+        return self._best is None or (score is not None and score >= self._best)
+
+    def save_if_best(self, checkpoint: Checkpoint) -> None:
+        if self.is_best(checkpoint.header.score):
+            weights = policy_weights(checkpoint.tensors).items()
+            policy = Checkpoint(checkpoint.header, {f"online/{n}": value for n, value in weights})
+            write_atomically(self._folder.best, [encode_checkpoint(policy)])
+            self._best = checkpoint.header.score
 
     def save(self, checkpoint: Checkpoint) -> None:
         steps = checkpoint.header.progress.env_steps
         self._folder.save_checkpoint(steps, encode_checkpoint(checkpoint))
+        self.save_if_best(checkpoint)
         if self._replay and (self._writing is None or self._writing.done()):
             self._writing = self._thread.submit(self._save_replay, self._replay)
 

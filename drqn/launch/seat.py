@@ -74,7 +74,9 @@ class Seat:
 
     def fill(self, code: bytes | None, *arguments: Any) -> None:
         self.vacate()
-        self._host, self.stage = self._kind.options(**self._options).remote(), Stage.PLACING
+        # Ray would keep a record of every shift, and its memory would grow for hours.
+        self._host = self._kind.options(**self._options, enable_task_events=False).remote()
+        self.stage = Stage.PLACING
         self.ask("settle", version("drqn"), code)
         self.ask("start", *arguments)
 

@@ -15,7 +15,7 @@ from ..runs.config import FORMAT_VERSION, config_text, saved_values
 from ..runs.folder import RunFolder, write_atomically
 from ..runs.metrics import MetricsLog
 from ..runs.monitor import Monitor, ratio
-from ..runs.saved import score
+from ..runs.saved import SavedRun, score
 from .cluster import joined
 from .driver import Driver
 from .interrupts import deferred_signals
@@ -73,7 +73,7 @@ def _run(request: Request, fitted: Fit, started: float) -> Result:
             _summarize(folder, result)
         if settings.eval_episodes:
             notice(f"Evaluating the policy over {settings.eval_episodes} episodes.")
-            evaluation = score(checkpoint, request.task, settings)
+            evaluation = score(SavedRun(settings, checkpoint), request.task)
             print(f"Policy {evaluation}", flush=True)
             result = replace(
                 result,
@@ -103,7 +103,7 @@ def _learn(request: Request, fitted: Fit, checkpoint: Checkpoint, started: float
             caught = signals.enter_context(deferred_signals())
             write_atomically(folder.config, [config_text(settings, request.preset).encode()])
             metrics = MetricsLog(folder, header.progress.env_steps)
-            saver = Saver(folder, mustered.store if settings.save_replay else None)
+            saver = Saver(folder, mustered.store if settings.save_replay else None, request.resumes)
             stack.enter_context(closing(saver))
             driver = Driver(mustered.crew, settings, header, monitor, metrics, saver)
             checkpoint = driver.run(lambda: bool(caught))

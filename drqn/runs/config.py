@@ -46,7 +46,7 @@ def read_config(path: Path) -> Config:
 def saved_values(settings: Settings) -> dict[str, Any]:
     """Every setting that has an effect, in the types that TOML and JSON share."""
     values = {name: getattr(settings, name) for name in RULES if settings.uses(name)}
-    return {name: v for name, v in values.items() if v is not None and name not in NOT_SAVED}
+    return {name: v for name, v in values.items() if v not in (None, ()) and name not in NOT_SAVED}
 
 
 def restore_settings(values: dict[str, Any]) -> Settings:

@@ -42,6 +42,7 @@ class RunFolder:
         self.summary = self.path / "summary.json"
         self.error_log = self.path / "error.log"
         self._checkpoints = self.path / "checkpoints"
+        self.best = self._checkpoints / "best.safetensors"
         self.replay = self._checkpoints / "replay.chunks"
 
     def checkpoints(self) -> list[Path]:
@@ -89,6 +90,13 @@ class RunFolder:
             except DamagedCheckpointError as error:
                 notice(error)
         raise DrqnError(f"{self.path} holds no usable checkpoint.")
+
+    def best_checkpoint(self) -> "Checkpoint":
+        from ..learner.checkpoint import read_checkpoint
+
+        if not self.best.exists():
+            raise DrqnError(f"{self.path} has no best checkpoint; use the latest.")
+        return read_checkpoint(self.best)
 
     def save_checkpoint(self, env_steps: int, content: bytes) -> None:
         path = self._checkpoints / f"step-{env_steps:014d}.safetensors"

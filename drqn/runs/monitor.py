@@ -65,6 +65,11 @@ class Monitor:
         seconds = time.monotonic() - self._started
         return replace(self.replay.progress, updates=self._updates, wall_seconds=seconds)
 
+    def score(self) -> float | None:
+        """None while it would rest on few episodes, which are also the shortest."""
+        enough = len(self._scores) == RECENT_EPISODES
+        return _mean(score for score, _ in self._scores) if enough else None
+
     def row(self) -> Row:
         progress, actors, busy = self.progress(), self._actors.values(), self._busy_shares()
         (then, steps_then), (now, steps_now) = self._counts[0], self._counts[-1]

@@ -1,0 +1,136 @@
+"""What each command does. Imports are local, so that each loads only what it needs."""
+
+import json
+import shlex
+import time
+from argparse import Namespace
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from ..common import values
+from ..common.errors import DrqnError
+from ..common.notices import notice
+from ..common.rules import flag
+from ..common.settings import RULES, parse_value
+
+
+def _settings(arguments: Namespace) -> dict[str, Any]:
+    return {n: value for n, value in vars(arguments).items() if n in RULES and value is not None}
+
+
+def _refuse(arguments: Namespace, names: list[str], applies: str) -> None:
+    for name in names:
+        if getattr(arguments, name) is not None:
+            raise DrqnError(f"{flag(name)} would be ignored: it applies only {applies}.")
+
+
+def train(arguments: Namespace) -> None:
+    started = time.monotonic()
+    from ..launch.resolve import resolve
+
+    request = resolve(arguments.preset, arguments.config, _settings(arguments))
+    from ..launch.train import run  # after the quick checks, since it imports torch
+
+    run(request, started)
+
+
+def eval(arguments: Namespace) -> None:
+    flickers = [parse_value("flicker", value) for value in arguments.flicker or []]
+    if arguments.video is None:
+        _refuse(arguments, ["video_steps"], "with --video")
+    elif len(flickers) > 1:
+        raise DrqnError("--video films one episode, so it takes one --flicker.")
+    from ..runs.saved import evaluate
+
+    clear = None  # the score without flicker
+    for flicker in flickers or [None]:
+        result = evaluate(
+            *(arguments.run, arguments.episodes, arguments.seed, flicker, arguments.epsilon),
+            checkpoint=arguments.checkpoint,
+            wipe_memory=arguments.wipe_memory,
+            video=arguments.video,
+            video_steps=arguments.video_steps or 2000,
+        )
+        if flicker == 0:
+            clear = result.return_mean
+        if clear and clear > 0 and len(flickers) > 1:
+            result = replace(result, score_kept=result.return_mean / clear)
+        print(json.dumps(asdict(result)) if arguments.json else f"Policy {result}", flush=True)
+
+
+def presets(arguments: Namespace) -> None:
+    from ..presets import descriptions
+
+    listed = descriptions()
+    for name in sorted(listed):
+        print(f"{name:{max(map(len, listed))}}  {listed[name]}")
+
+
+def check_env(arguments: Namespace) -> None:
+    from ..launch.resolve import resolve
+
+    request = resolve(None, None, _settings(arguments))
+    from ..launch.checkup import check_env
+
+    print(checkup := check_env(request), flush=True)
+    if checkup.problems:
+        raise DrqnError(f"{arguments.env} is not ready to train.")
+
+
+def sweep(arguments: Namespace) -> None:
+    from ..launch.grid import make_cells
+
+    jobs = arguments.jobs and parse_value("jobs", arguments.jobs, values.count(1, 4096))
+    given = {
+        name: [value] if name in ("wrappers", "redis_url") else value or ["true"]
+        for name, value in _settings(arguments).items()
+    }
+    if seeds := arguments.seeds:
+        _refuse(arguments, ["seed"], "without --seeds")
+        count = values.count(1, 10_000)
+        given["seed"] = seeds if seeds[1:] else range(parse_value("seeds", seeds[0], count))
+    cells = make_cells(arguments.preset, arguments.config, given, arguments.out)
+    if arguments.dry_run:
+        for cell in cells:
+            print(shlex.join(["drqn", "train", *cell.arguments({})]))
+        return
+    from ..launch.sweep import sweep
+
+    sweep(cells, jobs)
+    notice(f"To compare them: drqn plot {shlex.quote(str(cells[0].folder.path.parent))}")
+
+
+def plot(arguments: Namespace) -> None:
+    flickers = [parse_value("flicker", value) for value in arguments.flicker or []]
+    if flickers:
+        _refuse(arguments, ["x", "y"], "without --flicker")
+    else:
+        _refuse(arguments, ["episodes", "checkpoint"], "with --flicker")
+    from ..reports.curves import X_AXES, plot
+
+    files = plot(
+        arguments.runs,
+        Path(arguments.out).expanduser(),
+        X_AXES[parse_value("x", arguments.x or "steps", values.choice(X_AXES))],
+        (arguments.y or "actor_return_mean").lower().replace("-", "_"),
+        flickers,
+        arguments.episodes or 30,
+        arguments.checkpoint or "latest",
+    )
+    print(*files, sep="\n")
+
+
+def scale(arguments: Namespace) -> None:
+    from ..launch.scale import scale
+
+    out = Path(arguments.out or time.strftime("runs/scale-%Y%m%d-%H%M%S")).expanduser()
+    settings = arguments.preset, arguments.config, _settings(arguments)
+    print(scale(*settings, arguments.actors, arguments.warm_up, arguments.measure, out))
+    notice(f"Wrote scale.md, scale.csv and scale.png in {out}.")
+
+
+def export(arguments: Namespace) -> None:
+    from ..runs.export import export
+
+    print(export(arguments.run, arguments.out, arguments.checkpoint))

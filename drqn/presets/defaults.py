@@ -1,0 +1,66 @@
+"""The settings of a run that names an environment and no preset."""
+
+import math
+from typing import Any
+
+from ..common import layout
+from ..common.records import Spaces
+
+LARGEST_NATURE_IMAGE = 256  # pixels a side; beyond it, the layer after the convolutions is huge
+SMALLEST_CONV_PICTURE = 16  # below it, a perceptron does as well and is faster
+LARGEST_SCALE = 1024
+
+# Clipping would change what a user's own rewards ask for, so they are rescaled. The core is not
+# shown them, so that the policy can be used where there are none.
+OWN_ENVIRONMENT = {
+    "flicker": 0.0,
+    "rewards": "rescaled",
+    "replay_ratio": 4.0,
+    "core_inputs": "action",
+    "average_updates": 100,
+}
+OWN_IMAGES = {
+    "hidden_size": 256,
+    "epsilon_steps": 100_000,
+    "learning_starts": 5_000,
+    "total_steps": 2_000_000,
+}
+OWN_VECTORS = {
+    "encoder": "mlp",
+    "standardize": True,
+    "core": "gru",  # learns short memories in a third of the updates that an LSTM needs
+    "hidden_size": 96,
+    "envs_per_actor": 64,
+    "trace_length": 24,
+    "burn_in": 4,
+    "gamma": 0.98,
+    "td_lambda": 0.6,
+    "learning_rate": 1.5e-3,
+    "lr_schedule": "linear",
+    "lr_factor": 0.1,
+    "epsilon_end": 0.05,
+    "epsilon_steps": 50_000,
+    "learning_starts": 2_000,
+    "target_interval": 25,
+    "weight_interval": 20,
+    "total_steps": 800_000,
+}
+
+
+def defaults_for(spaces: Spaces, is_atari: bool, rewards: list[float]) -> dict[str, Any]:
+    """`rewards` are those of some random play."""
+    if is_atari:
+        return {} if spaces.is_image else {"encoder": "mlp"}
+    own = OWN_ENVIRONMENT | {"reward_scale": _reward_scale(rewards)}
+    if spaces.is_image and max(spaces.obs_shape) <= LARGEST_NATURE_IMAGE:
+        return own | OWN_IMAGES | {"encoder": "nature"}
+    leaves = (leaf.source for leaf in layout.leaves(spaces.source))
+    if any(layout.picture_axis(leaf, SMALLEST_CONV_PICTURE) is not None for leaf in leaves):
+        return own | OWN_IMAGES | {"encoder": "conv"}
+    return own | OWN_VECTORS
+
+
+def _reward_scale(rewards: list[float]) -> float:
+    """A power of two that brings small rewards near 1. An update's noise would drown them."""
+    largest = max(map(abs, rewards), default=0) or 1
+    return float(min(LARGEST_SCALE, 2 ** max(0, math.floor(-math.log2(largest)))))

@@ -1,0 +1,71 @@
+"""A run's policy as an ONNX model of one step."""
+
+import json
+import logging
+import os
+import warnings
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from ..common.errors import DrqnError, blaming
+from ..common.networks.network import masked
+from ..common.networks.one_step import OneStep
+from .saved import open_run
+
+INPUTS = ("obs", "prev_action", "prev_reward", "state", "action_mask")
+OUTPUTS = ("action", "q", "next_state")
+
+
+class Greedy(nn.Module):
+    def __init__(self, step: OneStep) -> None:
+        super().__init__()
+        self.step = step
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        q, state = self.step(*inputs[:4])
+        for legal in inputs[4:]:
+            q = masked(q, legal)
+        return q.argmax(1), q, state
+
+
+def export(
+    run_dir: str | os.PathLike[str],
+    path: str | os.PathLike[str] | None = None,
+    checkpoint: str = "latest",
+) -> Path:
+    """Writes to `path`, or to policy.onnx in the run's folder, and returns that."""
+    target = Path(path or Path(run_dir, "policy.onnx")).expanduser()
+    if target.suffix.lower() != ".onnx":
+        raise DrqnError(f"The model's file must end in .onnx, and {target} does not.")
+    network = open_run(run_dir, checkpoint).exact_network()
+    network.to(memory_format=torch.contiguous_format)
+    step, spaces = OneStep(network), network.spaces
+    example = [
+        torch.zeros(2, *spaces.obs_shape, dtype=torch.uint8 if spaces.is_image else torch.float32),
+        torch.zeros(2, dtype=torch.int64),
+        torch.zeros(2),
+        torch.zeros(2, step.state_size),
+    ]
+    if network.settings.action_masks:
+        example.append(torch.ones(2, spaces.num_actions, dtype=torch.bool))
+    batch = torch.export.Dim("batch")
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # of packages that we do not use
+    with blaming(f"Exporting to {target}"), warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            Greedy(step).eval(),
+            tuple(example),
+            input_names=INPUTS[: len(example)],
+            output_names=OUTPUTS,
+            dynamic_shapes=(tuple({0: batch} for _ in example),),
+            verbose=False,
+        )
+        assert program is not None
+        for node in program.model.graph.all_nodes():  # these hold this machine's paths
+            node.metadata_props.clear()
+        actions = spaces.joint or {"n": spaces.num_actions, "start": spaces.first_action}
+        described = {"observation_space": spaces.source, "action_space": actions}
+        program.model.metadata_props.update({k: json.dumps(v) for k, v in described.items()})
+        program.save(target, external_data=False)
+    return target

@@ -1,0 +1,37 @@
+"""A user's own encoders and cores."""
+
+import math
+
+import torch
+from torch import nn
+
+
+class Projected(nn.Module):
+    """Its random matrix never trains, and actors must still get the learner's."""
+
+    def __init__(self, shape, hidden_size):
+        super().__init__()
+        self.register_buffer("matrix", torch.randn(math.prod(shape), 5))
+        self.layer = nn.Linear(5, 7)
+
+    def forward(self, obs):
+        return self.layer((obs.flatten(1) @ self.matrix / 50).sin())
+
+
+def normalised(shape, hidden_size):
+    return nn.Sequential(nn.Linear(shape[0], 4), nn.BatchNorm1d(4))
+
+
+class Leaky(nn.Module):
+    def __init__(self, hidden_size):
+        super().__init__()
+        self.state_size, self.layer = hidden_size, nn.Linear(hidden_size, hidden_size)
+
+    def forward(self, inputs, state):
+        outputs = [state := 0.8 * state + self.layer(row).tanh() for row in inputs]
+        return torch.stack(outputs), state
+
+
+class Misshapen(Leaky):
+    def forward(self, inputs, state):
+        return inputs, state[:, 1:]

@@ -1,0 +1,170 @@
+"""A saved policy: from Python, as ONNX, on film, and without its memory."""
+
+import json
+import shutil
+from pathlib import Path
+
+import av
+import gymnasium
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from PIL import Image
+from rig import online_tensors, opinionated_network, small
+
+import drqn
+from drqn.actors.agent import Agent
+from drqn.actors.environments.camera import Camera
+from drqn.actors.environments.task import find_task
+from drqn.cli.main import main
+from drqn.common.networks.one_step import OneStep
+from drqn.common.records import Progress
+from drqn.launch.saver import Saver
+from drqn.learner.checkpoint import Checkpoint, Header
+from drqn.runs.config import config_text, saved_values
+from drqn.runs.folder import RunFolder
+
+NOISE = {"env": "toy_envs:Noise-v0", "flicker": 0.3}
+PONG = {"env": "ALE/Pong-v5", "sticky": 0.25, "encoder": "nature", "flicker": 0.5}
+
+
+def save_run(**changes):
+    """An untrained network that has opinions, in the folder `run`."""
+    settings, folder = small(**changes), RunFolder("run")
+    network = opinionated_network(settings)
+    with folder.locked():
+        folder.config.write_text(config_text(settings, None))
+        header = Header(saved_values(settings), network.spaces, Progress())
+        Saver(folder, None, False).save(Checkpoint(header, online_tensors(network)))
+    return network
+
+
+@pytest.fixture
+def recall():
+    """Trained on a task in which only memory scores above a quarter."""
+    return shutil.copytree(Path(__file__).parent / "data" / "run-format-1", "run")
+
+
+def play(network, step, episodes=3):
+    """`step` against the acting loop's agent, with two environments that end at different times."""
+    settings, rng = network.settings, np.random.default_rng(0)
+    arena, agent = find_task(settings.env).arena(settings, 2, rng), Agent(network, 2)
+    state, ended, chosen = np.zeros((2, OneStep(network).state_size), np.float32), 0, set()
+    while ended < 2 * episodes:
+        seen = arena.percepts
+        expected = agent.choose(seen, 0.0, rng)
+        q, state = step(seen, state)
+        np.testing.assert_allclose(q, expected.q, atol=2e-4)
+        chosen |= set(expected.actions.tolist())
+        ended += len(endings.envs) if (endings := arena.step(expected.actions)) else 0
+    return chosen
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        NOISE | {"encoder": "nature", "frame_stack": 2, "hidden_size": 512},
+        {"env": "toy_envs:Masked-v0", "action_masks": True, "core": "gru", "standardize": True},
+    ],
+    ids=["stacked images", "masks"],
+)
+def test_onnx_runtime_gives_the_agents_values_and_actions_over_whole_episodes(changes):
+    lengths = {} if "action_masks" in changes else {"env_kwargs": {"lengths": [9, 14]}}
+    network = save_run(**changes, **lengths)
+    assert main(["export", "run"]) == 0
+    session = onnxruntime.InferenceSession("run/policy.onnx")
+
+    def step(seen, state):
+        feed = {"obs": seen.obs, "prev_action": seen.prev_action, "prev_reward": seen.prev_reward}
+        feed |= {"state": state} | ({} if seen.legal is None else {"action_mask": seen.legal})
+        action, q, state = session.run(["action", "q", "next_state"], feed)
+        assert np.array_equal(action, q.argmax(1))
+        return q, state
+
+    assert len(play(network, step)) > 1
+    assert str(Path(drqn.__file__).parent).encode() not in Path("run/policy.onnx").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"core": "qmdp", "algorithm": "policy-gradient"},
+        {"core_window": 3, "frame_stack": 3},
+        {"core": "none"},
+        NOISE | {"encoder": "conv", "frame_stack": 2},
+        NOISE | {"encoder": "own_parts:Projected", "core": "own_parts:Leaky"},
+        NOISE | {"encoder": "resnet18", "resnet_pool": True, "store_features": True},
+    ],
+    ids=str,
+)
+def test_the_pure_step_gives_the_agents_values(changes):
+    network = opinionated_network(small(**changes, env_kwargs={"lengths": [3, 8]}))
+    pure = OneStep(network)
+
+    def step(seen, state):
+        inputs = seen.obs, seen.prev_action, seen.prev_reward, state
+        return (part.numpy() for part in pure(*map(torch.from_numpy, inputs)))
+
+    assert play(network, step)
+
+
+def test_predict_plays_a_batch_whose_episodes_start_at_different_times(recall):
+    policy = drqn.load_policy(recall)
+    makers = [lambda: gymnasium.make("toy_envs:Recall-v0", delay=2)] * 3
+    envs = gymnasium.vector.SyncVectorEnv(makers, autoreset_mode="SameStep")
+    (obs, _), state, starts, score = envs.reset(seed=0), None, np.ones(3, bool), 0
+    for t in range(31):
+        actions, state = policy.predict(obs, state, starts, reward=np.zeros(3))
+        obs, rewards, starts, _, _ = envs.step(actions)
+        score += rewards
+        if t == 0:
+            starts = np.array([False, True, False])
+            obs, _ = envs.reset(options={"reset_mask": starts})
+    assert score.tolist() == [10, 10, 10]
+    with pytest.warns(UserWarning, match="pass it as `reward`"):
+        assert policy.predict(3)[0].shape == ()
+
+
+def test_wiping_memory_leaves_the_score_of_chance(recall, capsys):
+    assert main(["eval", recall, "--wipe-memory", "--episodes", "200", "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert result["return_mean_with_memory"] > 0.98
+    assert result["return_mean"] == pytest.approx(0.25, abs=0.1)
+
+
+def test_the_best_checkpoint_outlasts_worse_ones_and_a_resume():
+    network, folder = save_run(), RunFolder("run")
+    header = folder.latest_checkpoint().header
+    for steps, score in enumerate([None, 2.0, 5.0, 3.0, None, 4.0], start=1):
+        scored = Header(header.settings, header.spaces, Progress(steps), score)
+        Saver(folder, None, resumes=True).save(Checkpoint(scored, online_tensors(network)))
+    assert drqn.evaluate("run", episodes=1, checkpoint="best").env_steps == 3
+    assert drqn.evaluate("run", episodes=1).env_steps == 6
+
+
+def test_a_film_shows_the_true_screen_beside_the_flicker():
+    save_run(**PONG, eval_max_steps=5)
+    assert main(["eval", "run", "--episodes", "1", "--video", "a.mp4", "--video-steps", "40"]) == 0
+    with av.open("a.mp4") as film:
+        frames = np.array([frame.to_ndarray(format="gray") for frame in film.decode(video=0)])
+    screen, seen = (frames[:, 100:140, left : left + 40].mean((1, 2)) for left in (70, 280))
+    assert len(frames) == 40
+    assert screen.min() > 40
+    assert 10 < (seen < 20).sum() < 30
+
+
+def test_the_filmed_screen_is_of_the_game_that_the_agent_plays():
+    settings = small(**PONG)
+    camera, rng = Camera(find_task(settings.env), settings), np.random.default_rng(0)
+    camera.reset(np.array([3]))
+    for _ in range(200):
+        camera.step(rng.integers(6, size=1))
+        grey = np.array(Image.fromarray(camera.screen()).convert("L").resize((84, 84), 4), int)
+        assert np.abs(grey - camera.clear[..., 0]).max() < 60  # a paddle or the ball would differ
+
+
+def test_a_gif_ends_with_its_episode():
+    save_run(env="drqn/Gridworld-v0")
+    drqn.evaluate("run", episodes=1, video="a.GIF")
+    assert Image.open("a.GIF").n_frames == 50
