@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup train test test-cluster wheel
+.PHONY: setup train test lint pytest test-cluster wheel
 
 setup: .venv/installed
 
@@ -18,10 +18,16 @@ train: setup
 	$(BIN)/drqn train --max-time 5m $(ARGS)
 
 test: setup
+	$(MAKE) --jobs 2 lint pytest
+
+lint: setup
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+# The tests of one file may share a run, so they stay on one worker, in order.
+pytest: setup
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 # Needs root, iproute2, openssh-server and rsync. It takes about five minutes.

@@ -37,9 +37,11 @@ class Policy:
 
         `reward` is the last step's, and 0.0 after a reset.
         """
-        greedy = not self._settings.on_policy
-        action, self._state = self.predict(obs, self._state, None, greedy, action_mask, reward)
-        return action if self._spaces.joint else int(action)
+        masks = self._masks(obs, action_mask)
+        actions, self._state = self._choose(
+            self.read(obs)[None], self._state, reward, None if masks is None else [masks], False
+        )
+        return actions[0] if self._spaces.joint else int(actions[0])
 
     def predict(
         self,
@@ -51,38 +53,37 @@ class Policy:
         reward: Any = None,
     ) -> tuple[Array, State]:
         """Actions and the next state, for one observation or a batch, as in Stable-Baselines3."""
-        batch = self.read.batch(observation)
-        obs = self.read(observation)[None] if batch is None else batch
-        count = len(obs)
-        fresh = np.zeros((count, self._step.state_size), np.float32), np.full(count, NO_ACTION)
-        memory, previous = fresh if state is None else state
-        if memory.shape != fresh[0].shape:
-            raise DrqnError(f"The state is not this policy's for {count} observations.")
-        if episode_start is not None:
-            previous = np.where(np.ravel(episode_start), NO_ACTION, previous)
-        with torch.inference_mode():
-            inputs = obs, previous, self._rewards(reward, count), memory
-            q, memory = (part.numpy() for part in self._step(*map(torch.from_numpy, inputs)))
-        if action_masks is None and self._settings.action_masks:
-            action_masks = mask_within(observation)
-        q = self._masked(q, action_masks, single=batch is None)
+        settings, masks = self._settings, self._masks(observation, action_masks)
+        if reward is None and settings.uses("core_inputs") and "reward" in settings.core_inputs:
+            message = "This policy was trained to see the last reward; pass it as `reward`."
+            warnings.warn(message, stacklevel=2)
+        if state is not None and episode_start is not None:
+            state = state[0], np.where(np.ravel(episode_start), NO_ACTION, state[1])
+        if (batch := self.read.batch(observation)) is not None:
+            return self._choose(batch, state, reward, masks, deterministic)
+        obs, masks = self.read(observation)[None], None if masks is None else [masks]
+        actions, state = self._choose(obs, state, reward, masks, deterministic)
+        return actions[0], state
+
+    def _masks(self, obs: Any, given: Any) -> Any:
+        if given is None and self._settings.action_masks and (given := mask_within(obs)) is None:
+            raise DrqnError(f"This policy was trained with masks, so pass it the {MASK}.")
+        return given
+
+    @torch.inference_mode()
+    def _choose(
+        self, obs: Array, state: State | None, reward: Any, masks: Any, deterministic: bool
+    ) -> tuple[Array, State]:
+        shape = len(obs), self._step.state_size
+        memory, previous = state or (np.zeros(shape, np.float32), np.full(len(obs), NO_ACTION))
+        if memory.shape != shape:
+            raise DrqnError(f"The state is not this policy's for {len(obs)} observations.")
+        rewards = np.full(len(obs), 0 if reward is None else reward, np.float32)
+        inputs = map(torch.from_numpy, (obs, previous, rewards, memory))
+        q, memory = (part.numpy() for part in self._step(*inputs))
+        if masks is not None:
+            q = np.where([legal_actions(self._spaces, mask) for mask in masks], q, ILLEGAL)
         if self._settings.on_policy and not deterministic:
             q = with_gumbel_noise(q, self._rng)
         choices = q.argmax(axis=1)
-        actions = env_actions(self._spaces, choices)
-        return actions[0] if batch is None else actions, (memory, choices)
-
-    def _rewards(self, reward: Any, count: int) -> Array:
-        settings = self._settings
-        if reward is None and settings.uses("core_inputs") and "reward" in settings.core_inputs:
-            message = "This policy was trained to see the last reward; pass it as `reward`."
-            warnings.warn(message, stacklevel=3)
-        return np.full(count, 0 if reward is None else reward, np.float32)
-
-    def _masked(self, q: Array, masks: Any, single: bool) -> Array:
-        if masks is None:
-            if self._settings.action_masks:
-                raise DrqnError(f"This policy was trained with masks, so pass it the {MASK}.")
-            return q
-        legal = [legal_actions(self._spaces, mask) for mask in ([masks] if single else masks)]
-        return np.where(legal, q, ILLEGAL)
+        return env_actions(self._spaces, choices), (memory, choices)

@@ -28,9 +28,12 @@ class Optimizer:
             for kind in self._kinds
         }
 
+    def zero_grad(self) -> None:
+        for weight in self._weights.values():
+            weight.grad = None
+
     @torch.no_grad()
     def step(self) -> None:
-        """Uses the gradients up."""
         gradients = {name: w.grad for name, w in self._weights.items() if w.grad is not None}
         weights, on_gpu = [self._weights[name] for name in gradients], self.rate.is_cuda
         first, second, steps = ([self.state[f"{n}/{k}"] for n in gradients] for k in self._kinds)
@@ -46,8 +49,6 @@ class Optimizer:
                 *tensors, steps, capturable=on_gpu, lr=self.rate, rho=ADADELTA_DECAY, eps=1e-6,
                 weight_decay=0, maximize=False,
             )  # fmt: skip
-        for weight in weights:
-            weight.grad = None
 
 
 def learning_rate(settings: Settings, env_steps: int, episodes: int) -> float:

@@ -50,6 +50,7 @@ class Update:
 
     def learn(self, batch: Batch, prepared: Prepared, target_q: Tensor | None) -> Tensor:
         loss = self._loss(unroll(self.online, batch, prepared, self._online_state), target_q, batch)
+        self.optimizer.zero_grad()
         loss.value.backward()
         norm = torch.nn.utils.clip_grad_norm_(self._trained.values(), self._max_grad_norm)
         self.optimizer.step()

@@ -44,22 +44,32 @@ def alive(processes):
 
 
 @contextmanager
-def running(run_dir, *more):
+def starting(run_dir, *more, prefix=()):
     """A slow run, which leaves the CPUs to others."""
     flags = ["--env", "toy_envs:Stamped-v0", "--env-dir", Path(__file__).parent]
-    flags += ["--env-kwargs", '{"delay": 0.002}', "--num-actors", "1", "--hidden-size", "8"]
-    flags += ["--learning-starts", "0", "--log-interval", "1", "--replay-ratio", "0.5"]
-    flags += ["--run-dir", run_dir, *more]
+    flags += ["--env-kwargs", '{"delay": 0.001}', "--num-actors", "1", "--envs-per-actor", "8"]
+    flags += ["--hidden-size", "8", "--batch-size", "8", "--replay-ratio", "0.5"]
+    flags += ["--learning-starts", "0", "--log-interval", "1", "--run-dir", run_dir, *more]
     driver = psutil.Popen(
-        [*TRAIN, *flags],
+        [*prefix, *TRAIN, *flags],
         process_group=0,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     try:
-        wait_until(lambda: last_row(run_dir)["updates"] or driver.poll() is not None, 120)
-        assert driver.poll() is None
         yield driver
     finally:
         if driver.poll() is None:
             driver.kill()
             driver.wait()
+
+
+def await_learning(driver, run_dir):
+    wait_until(lambda: last_row(run_dir)["updates"] or driver.poll() is not None, 120)
+    assert driver.poll() is None
+
+
+@contextmanager
+def running(run_dir, *more):
+    with starting(run_dir, *more) as driver:
+        await_learning(driver, run_dir)
+        yield driver

@@ -123,6 +123,7 @@ def test_no_state_survives_a_reset(make_rig, q_log, user):
         play_episodes(rig.job.task.arena(rig.settings, 1, rng), Agent(rig.network, 1), 2, 0.0, rng)
     else:
         policy = Policy(rig.network)
+        policy._step.register_forward_hook(lambda _, given, made: q_log.append(made[0].numpy()))
         for _ in range(2):
             policy.reset()
             for t in range(5):

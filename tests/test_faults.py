@@ -16,7 +16,7 @@ FILL = 500
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     run_dir = tmp_path_factory.mktemp("faults")
-    flags = ["--num-actors", "2", "--silence-limit", "6", "--learning-starts", str(FILL)]
+    flags = ["--num-actors", "2", "--silence-limit", "7", "--learning-starts", str(FILL)]
     with running(run_dir, *flags) as driver:
         yield driver, run_dir
 

@@ -91,6 +91,7 @@ def test_actors_wait_for_a_slow_learner_and_go_on_with_its_newest_weights(make_r
 def test_the_qmdp_core_learns_a_memory_task_by_policy_gradient():
     task = {"env": "toy_envs:Recall-v0", "env_kwargs": {"delay": 2}, "eval_episodes": 200}
     sizes = {"hidden_size": 32, "batch_size": 80, "learning_rate": 0.02, "total_steps": 24_000}
+    sizes |= {"lr_schedule": "constant", "td_lambda": 0.8}
     result = drqn.train(**task, **sizes, algorithm="policy-gradient", core="qmdp", serial=True)
     assert result.eval_return_mean > 0.6  # without memory, 0.25
     assert result.replay_ratio == pytest.approx(1, rel=0.1)

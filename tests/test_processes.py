@@ -1,17 +1,18 @@
 """What a run's processes expose, and that none of them outlives the driver."""
 
+import json
 import os
 import re
 import shutil
 import signal
 import socket
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
-from runner import TRAIN, alive, last_row, running, wait_until
+from runner import TRAIN, alive, await_learning, last_row, named, starting, wait_until
 
-import drqn
 from drqn.common.networks.pretrained import read_weights
 from drqn.common.settings import Settings
 from drqn.launch.redis_binary import redis_server
@@ -22,44 +23,39 @@ SEALED = ["unshare", "--map-root-user", "--net"]
 
 
 @pytest.fixture(scope="module")
-def bystander(tmp_path_factory):
-    run_dir = tmp_path_factory.mktemp("bystander")
-    with running(run_dir) as driver:
-        yield driver, run_dir
+def runs(tmp_path_factory):
+    """Three at once, which the tests end one by one. The last has more actors than CPUs, and an
+    environment that only its own folder holds.
+    """
+    root = tmp_path_factory.mktemp("runs")
+    shutil.copy(Path(__file__).with_name("toy_envs.py"), root / "my_envs.py")
+    crowded = ["--env", "my_envs:Stamped-v0", "--env-dir", root, "--num-actors", "2"]
+    one_cpu = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+    folders = [root / name for name in ("killed", "shut down", "a b's $run")]
+    with (
+        starting(folders[0]) as first,
+        starting(folders[1]) as second,
+        starting(folders[2], *crowded, prefix=one_cpu) as third,
+    ):
+        pairs = list(zip((first, second, third), folders, strict=True))
+        for pair in pairs:
+            await_learning(*pair)
+        yield pairs
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_no_process_outlives_the_driver_and_a_second_run_goes_on(bystander, number):
-    with running("run") as driver:
-        family = driver.children(recursive=True)
-        (redis,) = (process for process in family if process.name().startswith("redis"))
-        scratch = Path(redis.cwd())
-        os.killpg(driver.pid, number)
-        assert driver.wait(60) == (130 if number == signal.SIGINT else -number)
+def end(driver, send):
+    """The driver's status, once nothing of its run is left."""
+    family = driver.children(recursive=True)
     assert len(family) >= 7  # the keeper, Redis, Ray's own and the three roles
+    scratch = Path(named(driver, "redis-server")[0].cwd())
+    send(family)
+    status = driver.wait(30)
     wait_until(lambda: not alive(family) and not scratch.exists(), 10)
-    if number != signal.SIGKILL:
-        assert drqn.evaluate("run", episodes=1).env_steps == last_row("run")["env_steps"]
-    steps = last_row(bystander[1])["env_steps"]
-    wait_until(lambda: last_row(bystander[1])["env_steps"] > steps, 30)
+    return status
 
 
-def test_a_shutdown_that_signals_every_process_at_once_still_saves():
-    with running("run") as driver:
-        family = driver.children(recursive=True)
-        logged = last_row("run")["updates"]
-        wait_until(lambda: last_row("run")["updates"] > logged + 15, 30)
-        for process in (driver, *family):
-            process.terminate()
-        assert driver.wait(30) == -signal.SIGTERM
-    wait_until(lambda: not alive(family), 10)
-    saved = RunFolder("run").latest_checkpoint()
-    assert saved.header.progress.env_steps == last_row("run")["env_steps"]
-    assert saved.tensors["optimizer/output.weight/step"] > 0
-
-
-def test_services_listen_privately_with_secrets_that_no_command_line_shows(bystander):
-    driver, _ = bystander
+def test_services_listen_privately_with_secrets_that_no_command_line_shows(runs):
+    driver, _ = runs[0]
     family = [driver, *driver.children(recursive=True)]
     listening = [c.laddr.ip for p in family for c in p.net_connections() if c.status == "LISTEN"]
     assert listening
@@ -78,6 +74,32 @@ def test_services_listen_privately_with_secrets_that_no_command_line_shows(bysta
     assert not re.search(r"[0-9a-f]{64}", commands)  # the form of both secrets
 
 
+def test_no_process_outlives_a_killed_driver_and_other_runs_go_on(runs):
+    (driver, _), *others = runs
+    assert end(driver, lambda _: os.killpg(driver.pid, signal.SIGKILL)) == -signal.SIGKILL
+    steps = {run_dir: last_row(run_dir)["env_steps"] for _, run_dir in others}
+    wait_until(lambda: all(last_row(run)["env_steps"] > then for run, then in steps.items()), 30)
+    assert not any(last_row(run_dir)["faults"] for run_dir in steps)
+
+
+def test_a_shutdown_that_signals_every_process_at_once_still_saves(runs):
+    driver, run_dir = runs[1]
+    wait_until(lambda: last_row(run_dir)["updates"] > 30, 30)
+    status = end(driver, lambda family: [process.terminate() for process in (driver, *family)])
+    saved = RunFolder(run_dir).latest_checkpoint()
+    assert status == -signal.SIGTERM
+    assert saved.header.progress.env_steps == last_row(run_dir)["env_steps"]
+    assert saved.tensors["optimizer/output.weight/step"] > 0
+
+
+def test_ctrl_c_saves_a_run_that_evaluates_later_from_another_folder(runs):
+    driver, run_dir = runs[2]
+    assert end(driver, lambda _: os.killpg(driver.pid, signal.SIGINT)) == 130
+    command = [sys.executable, "-m", "drqn", "eval", run_dir, "--json"]
+    result = json.loads(subprocess.check_output(command, timeout=60))
+    assert (result["env_steps"], result["lengths"][0]) == (last_row(run_dir)["env_steps"], 7)
+
+
 def can_trace():
     tools = all(map(shutil.which, ("strace", "unshare", "ip")))
     return tools and subprocess.run([*SEALED, "true"], check=False).returncode == 0
@@ -88,7 +110,8 @@ def test_a_default_run_touches_no_address_but_loopback():
     redis_server(), read_weights(Settings().resnet_weights)  # fills the caches
     trace = "ip link set lo up && exec strace --seccomp-bpf -f -qq -s 0 -o trace"
     trace += ' -e trace=bind,connect,sendto,sendmsg,sendmmsg "$@"'
-    flags = ["--total-steps", "2000", "--learning-starts", "1500", "--envs-per-actor", "4"]
+    flags = ["--total-steps", "600", "--learning-starts", "500", "--envs-per-actor", "4"]
+    flags += ["--batch-size", "4", "--replay-ratio", "1"]
     flags += ["--eval-episodes", "1", "--eval-max-steps", "20", "--run-dir", "run"]
     subprocess.run([*SEALED, "sh", "-c", trace, "sh", *TRAIN, *flags], check=True, timeout=300)
     calls = Path("trace").read_text()

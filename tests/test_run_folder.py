@@ -23,7 +23,11 @@ from drqn.runs.metrics import Journal
 QUICK = {
     "env": "CartPole-v1",
     "serial": True,
+    "core": "lstm",
     "hidden_size": 16,
+    "batch_size": 16,
+    "epsilon_end": 0.01,
+    "average_updates": 1,
     "envs_per_actor": 8,
     "trace_length": 8,
     "burn_in": 2,

@@ -156,6 +156,7 @@ def test_the_optimiser_steps_as_torchs_class_does(name):
     if name == "adadelta":
         twin = torch.optim.Adadelta([theirs], 0.1, rho=0.95)
     for _ in range(5):
+        optimizer.zero_grad()
         twin.zero_grad()
         (ours**4 + theirs**4).sum().backward()
         optimizer.step()

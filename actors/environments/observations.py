@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from ...common import layout
-from ...common.errors import DrqnError
+from ...common.errors import DrqnError, describe
 from ...common.layout import Source
 from ...common.records import Array, Spaces
 from .actions import describe_actions
@@ -19,6 +19,7 @@ from .actions import describe_actions
 SMALLEST_IMAGE = 36  # pixels a side; the Nature CNN needs as many
 MOST_CHANNELS = 16
 MINIGRID_CODES = (11, 6, 3)  # of a cell's object, colour and state
+MISFITS = (LookupError, TypeError, ValueError)
 
 Writer = Callable[[Array, Any], None]  # puts a part of an observation into its zeroed place
 
@@ -141,21 +142,26 @@ class ObservationReader:
         array = np.zeros(self._shape, self._dtype)
         try:
             self._write(array, obs)
-        except (LookupError, TypeError, ValueError) as error:
-            raise DrqnError(f"An observation does not fit its space ({error!s:.200}).") from error
+        except MISFITS as error:
+            raise _misfit(error) from error
         return array
 
     def batch(self, obs: Any) -> Array | None:
         """Observations as a vector environment gives them; None if this is a single one."""
         _, leaf, path = next(layout.leaves(self._source))
-        first = reduce(getitem, path, obs)
-        if leaf["kind"] == "one-of":
-            single = np.isscalar(first[0])
-        else:
-            single = np.ndim(first) <= len(leaf.get("shape", np.shape(leaf.get("n", 0))))
-        if single:
-            return None
-        return np.array([self(_member(self._source, obs, i)) for i in range(len(first))])
+        try:
+            first = reduce(getitem, path, obs)
+            if leaf["kind"] == "one-of":
+                single = np.isscalar(first[0])
+            else:
+                single = np.ndim(first) <= len(leaf.get("shape", np.shape(leaf.get("n", 0))))
+            if len(self._shape) == 3:  # a grey image may come without its channel
+                single = single and np.size(first) == np.prod(self._shape)
+            if single:
+                return None
+            return np.array([self(_member(self._source, obs, i)) for i in range(len(first))])
+        except MISFITS as error:
+            raise _misfit(error) from error
 
     def _channels_last(self, out: Array, obs: Any) -> None:
         image = np.atleast_3d(obs)
@@ -163,6 +169,10 @@ class ObservationReader:
         if image.shape != self._shape:
             raise ValueError(f"its shape is {np.shape(obs)}, not {tuple(self._source['shape'])}")
         out[:] = image
+
+
+def _misfit(error: Exception) -> DrqnError:
+    return DrqnError(f"An observation does not fit its space ({describe(error)}).")
 
 
 def _member(source: Source, batch: Any, index: int) -> Any:

@@ -106,7 +106,7 @@ class GymSimulator(Simulator):
         sights = []
         for env, seed in zip(self.envs, seeds.tolist(), strict=True):
             raw, info = env.reset(seed=seed)
-            self.offers_masks = find_mask(env, raw, info) is not None
+            self.offers_masks = self._masks and find_mask(env, raw, info) is not None
             sights.append(self._see(env, raw, info))
         obs, self.legal = self._join(sights)
         return obs

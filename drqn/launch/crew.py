@@ -1,6 +1,7 @@
 """What the driver needs of a set of running roles, and the set that runs in its own process."""
 
 import time
+from collections.abc import Callable
 from typing import Protocol
 
 from ..common.errors import blaming
@@ -18,8 +19,8 @@ class Crew(Protocol):
     def pause(self) -> None:
         """Let the work in hand finish, and start no more."""
 
-    def snapshot(self) -> bytes:
-        """The learner's tensors."""
+    def snapshot(self, overdue: Callable[[], bool]) -> bytes:
+        """The learner's tensors: earlier ones, if it is dead or hung, or they become overdue."""
 
     def close(self) -> None: ...
 
@@ -58,7 +59,7 @@ class SerialCrew:
     def pause(self) -> None:
         """No work is in hand between turns."""
 
-    def snapshot(self) -> bytes:
+    def snapshot(self, overdue: Callable[[], bool]) -> bytes:
         return self._learner.snapshot()
 
     def close(self) -> None:

@@ -16,8 +16,11 @@ from ..runs.display import Display
 from ..runs.metrics import MetricsLog
 from ..runs.monitor import Monitor
 from .crew import Crew
+from .interrupts import Caught
 from .saver import Saver
 
+# From a signal, which commonly gives 30 seconds, until the driver stops waiting for each.
+LEARNER_SECONDS, REPLAY_SECONDS = 15, 22
 BEST_SECONDS = 10  # between looks at the score, unless saving would take more than this share:
 BEST_SHARE = 0.05
 
@@ -31,16 +34,18 @@ class Driver:
         monitor: Monitor,
         metrics: MetricsLog,
         saver: Saver,
+        caught: Caught,
     ) -> None:
         self._crew, self._settings, self._header = crew, settings, header
         self._monitor, self._metrics, self._saver = monitor, metrics, saver
+        self._caught = caught
         self._logged = header.progress.env_steps
         self._best_at = time.monotonic() + BEST_SECONDS
 
-    def run(self, interrupted: Callable[[], bool]) -> Checkpoint:
+    def run(self) -> Checkpoint:
         with closing(Display(self._settings, self._monitor.row)) as display:
             try:
-                self._watch(interrupted, display)
+                self._watch(display)
             except DivergedError:
                 raise
             except Exception:
@@ -51,13 +56,13 @@ class Driver:
             checkpoint = self._checkpoint()
             self._log(every=1)
             self._saver.save(checkpoint)
-        self._saver.finish(interrupted)
+        self._saver.finish(lambda: self._caught.older_than(REPLAY_SECONDS))
         return checkpoint
 
-    def _watch(self, interrupted: Callable[[], bool], display: Display) -> None:
+    def _watch(self, display: Display) -> None:
         settings, saved = self._settings, time.monotonic()
         deadline = saved + (settings.max_time or math.inf)
-        while not (self._monitor.replay.finished or interrupted() or time.monotonic() >= deadline):
+        while not (self._monitor.replay.finished or self._caught or time.monotonic() >= deadline):
             self._crew.advance()
             self._log(settings.log_interval)
             display.refresh()
@@ -76,7 +81,7 @@ class Driver:
             self._logged = env_steps
 
     def _checkpoint(self) -> Checkpoint:
-        tensors = load(self._crew.snapshot())
+        tensors = load(self._crew.snapshot(lambda: self._caught.older_than(LEARNER_SECONDS)))
         progress, score = self._monitor.progress(), self._monitor.score()
         return Checkpoint(replace(self._header, progress=progress, score=score), tensors)
 

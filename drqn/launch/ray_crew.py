@@ -19,7 +19,7 @@ from .roles import Job
 from .seat import MOST_DEATHS, SHIFT_SECONDS, FaultError, Record, Seat, Stage
 
 GRACE_SECONDS = 3
-SNAPSHOT_SECONDS = 10  # for the learner to hand over its state, before an earlier one must do
+SNAPSHOT_SECONDS = 10  # for a learner that is being restarted to hand over its state
 SNAPSHOT_SHARE = 0.01  # of its time, which the learner spends on copies to come back from
 PLACING_SECONDS, REMINDER_SECONDS = 5, 30  # before the user hears of actors that wait, and again
 
@@ -77,12 +77,12 @@ class RayCrew:
             if seat.fault and not isinstance(seat.fault, FaultError):
                 raise seat.fault
 
-    def snapshot(self) -> bytes:
-        """The present state if the learner can give it soon, and else the last that it gave."""
-        if self._learner.stage == Stage.READY:
-            self._learner.ask("snapshot")
-            asked = self._learner.calls[-1]
-            self._poll_until(lambda: asked not in self._learner.calls, SNAPSHOT_SECONDS)
+    def snapshot(self, overdue: Callable[[], bool]) -> bytes:
+        if (learner := self._learner).stage == Stage.READY:
+            learner.ask("snapshot")
+            asked = learner.calls[-1]
+            while asked in learner.calls and not (learner.hangs or overdue()):
+                self._poll()
         if (fault := self._learner.fault) and not isinstance(fault, FaultError):
             raise fault
         return self._tensors
@@ -164,7 +164,8 @@ class RayCrew:
 
     def _dismiss(self, seats: list[Seat]) -> None:
         if self._learner in seats and self._learner.works:
-            self.snapshot()
+            deadline = time.monotonic() + SNAPSHOT_SECONDS
+            self.snapshot(lambda: time.monotonic() > deadline)
         for seat in seats:
             seat.vacate()
             if seat in self._actors:

@@ -24,6 +24,7 @@ from ..runs.folder import RunFolder
 Values = dict[str, Any]
 
 SURVEY_STEPS, SURVEY_SECONDS = 1000, 2
+MASKS_IF_ANY: Values = {"action_masks": True}  # while the environment is surveyed
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +60,7 @@ def resolve(
         (presets.load_preset(implied) if implied else {}) | _as_written(saved or from_file) | kept
     )
 
-    named_env = Settings(**base | asked)
+    named_env = Settings(**MASKS_IF_ANY | base | asked)
     env_dir, task = import_modules(named_env), find_task(named_env.env, named_env.env_dir)
     found = survey(task, named_env, 0 if implied else SURVEY_STEPS, SURVEY_SECONDS)
     suited = {} if implied else defaults_for(found.spaces, task.is_atari, found.rewards)

@@ -1,6 +1,5 @@
 """Writes checkpoints, and after each the replay, on a thread of its own."""
 
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -12,8 +11,6 @@ from ..learner.checkpoint import Checkpoint, encode_checkpoint
 from ..replay_server.archive import export_replay
 from ..replay_server.store import Store
 from ..runs.folder import RunFolder, write_atomically
-
-HURRY_SECONDS = 10  # that replay may take after a signal
 
 
 class Saver:
@@ -47,13 +44,10 @@ class Saver:
         if self._replay and (self._writing is None or self._writing.done()):
             self._writing = self._thread.submit(self._save_replay, self._replay)
 
-    def finish(self, interrupted: Callable[[], bool]) -> None:
-        """Waits for the replay that is being written, but not for long after a signal."""
-        hurried = 0.0
-        while self._writing and hurried < HURRY_SECONDS and not self._writing.done():
-            began = time.monotonic()
+    def finish(self, overdue: Callable[[], bool]) -> None:
+        """Waits for any replay that is being written."""
+        while self._writing and not (self._writing.done() or overdue()):
             wait([self._writing], timeout=0.1)
-            hurried += interrupted() * (time.monotonic() - began)
 
     def close(self) -> None:
         self._abandoned = True

@@ -69,6 +69,11 @@ class Seat:
         return self.stage == Stage.READY and not self.fault
 
     @property
+    def hangs(self) -> bool:
+        starting = START_SECONDS if self.stage != Stage.READY else 0
+        return self._silence > max(self._silence_limit, starting)
+
+    @property
     def awaits_cpu(self) -> bool:
         return self.stage == Stage.PLACING and self._options["num_cpus"] > 0
 
@@ -112,9 +117,8 @@ class Seat:
     def _count_silence(self) -> None:
         """In waits, not by the clock, so that a suspended run is not taken for a hung one."""
         self._silence += SHIFT_SECONDS
-        limit = max(self._silence_limit, 0 if self.stage == Stage.READY else START_SECONDS)
-        if self._silence > limit:
-            message = f"{self.name} has not answered for {limit:g} seconds."
+        if self.hangs:
+            message = f"{self.name} has not answered for {self._silence:.0f} seconds."
             self.fault = self.fault or FaultError(message, MOST_ERRORS)
 
     def _explain(self, error: RayError) -> DrqnError:

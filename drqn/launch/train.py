@@ -105,8 +105,8 @@ def _learn(request: Request, fitted: Fit, checkpoint: Checkpoint, started: float
             metrics = MetricsLog(folder, header.progress.env_steps)
             saver = Saver(folder, mustered.store if settings.save_replay else None, request.resumes)
             stack.enter_context(closing(saver))
-            driver = Driver(mustered.crew, settings, header, monitor, metrics, saver)
-            checkpoint = driver.run(lambda: bool(caught))
+            driver = Driver(mustered.crew, settings, header, monitor, metrics, saver, caught)
+            checkpoint = driver.run()
         except DrqnError as error:
             if error.__cause__:
                 folder.log_error(error)

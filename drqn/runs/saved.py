@@ -25,8 +25,6 @@ MOST_ENVIRONMENTS = 32  # played at once
 
 @dataclass(frozen=True, slots=True)
 class SavedRun:
-    """Its settings are config.toml's, never the checkpoint's, which must not name code to run."""
-
     settings: Settings
     checkpoint: Checkpoint
 
@@ -48,7 +46,8 @@ class SavedRun:
         return find_task(self.settings.env, self.settings.env_dir)
 
 
-def open_run(run_dir: str | os.PathLike[str], checkpoint: str = "latest") -> SavedRun:
+def open_run(run_dir: str | os.PathLike[str], checkpoint: str, needs_env: bool = False) -> SavedRun:
+    """Only config.toml is trusted to name modules. Without any, a checkpoint alone will do."""
     which, folder = (
         parse_value("checkpoint", checkpoint, choice(["latest", "best"])),
         RunFolder(run_dir),
@@ -57,13 +56,11 @@ def open_run(run_dir: str | os.PathLike[str], checkpoint: str = "latest") -> Sav
         raise DrqnError(f"{folder.path} is not a run folder with a checkpoint.")
     saved = folder.best_checkpoint() if which == "best" else folder.latest_checkpoint()
     settings = restore_settings(parse_settings(saved.header.settings))
-    if folder.config.exists():
-        own = restore_settings(read_config(folder.config).settings)
-        if (own.encoder, own.core) != (settings.encoder, settings.core):
+    if folder.config.exists() or needs_env or ":" in settings.encoder + settings.core:
+        network = settings.encoder, settings.core
+        settings = restore_settings(read_config(folder.config).settings)
+        if network != (settings.encoder, settings.core):
             raise DrqnError(f"The checkpoint is not of the network in {folder.config}.")
-        return SavedRun(own, saved)
-    if settings.own_modules():
-        raise DrqnError(f"{folder.config} is missing, and a checkpoint may not name modules.")
     return SavedRun(settings, saved)
 
 
@@ -90,7 +87,7 @@ def evaluate(
     if epsilon is not None:
         changes["eval_epsilon"] = parse_value("epsilon", epsilon, RULES["eval_epsilon"].parse)
     steps = parse_value("video_steps", video_steps, count(1, 30_000))
-    run = open_run(run_dir, checkpoint)
+    run = open_run(run_dir, checkpoint, needs_env=True)
     run = replace(run, settings=replace(run.settings, **changes))
     task = run.task()
     if video is not None:
