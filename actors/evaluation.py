@@ -27,11 +27,11 @@ class Evaluation:
         interval = self.return_interval
         spread = f" (95% interval {interval[0]:.2f} to {interval[1]:.2f})" if interval else ""
         kept = "" if self.score_kept is None else f" ({self.score_kept:.0%} of the score kept)"
-        wiped = ""
+        wiped, plural = "", "s" * (len(self.returns) > 1)
         if (whole := self.return_mean_with_memory) is not None:
             wiped = f", with its memory wiped at every step; it scores {whole:.2f} with it"
         return (
-            f"score {self.return_mean:.2f}{spread} over {len(self.returns)} episodes, "
+            f"score {self.return_mean:.2f}{spread} over {len(self.returns)} episode{plural}, "
             f"flicker {self.flicker:g}{kept}, epsilon {self.epsilon:g}, "
             f"after {self.env_steps:,} steps{wiped}"
         )

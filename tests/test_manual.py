@@ -18,7 +18,7 @@ def blocks(page, language):
 
 def commands(page):
     lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
-    words = (shlex.split(line, comments=True) for line in lines)
+    words = (shlex.split(line.partition(" > ")[0], comments=True) for line in lines)
     return [
         line[1:] for line in words if line and line[0].endswith("drqn") and "--help" not in line
     ]

@@ -78,12 +78,10 @@ def test_with_too_few_cpus_in_a_cluster_it_says_so_and_trains_on_those_there(cap
 
 def test_scaling_holds_the_ratio_and_writes_its_table_and_plot(capsys):
     flags = "--env CartPole-v1 --replay-ratio 2 --learning-starts 0 --envs-per-actor 8 --out here"
-    assert main(f"scale --actors 2 1 --warm-up 1 --measure 2 {flags}".split()) == 0
+    assert main(f"scale --actors 2 --warm-up 1 --measure 2 {flags}".split()) == 0
     with Path("here/scale.csv").open() as file:
-        one, two = csv.DictReader(file)
-    assert (one["live_actors"], two["live_actors"], one["efficiency"]) == ("1", "2", "1.0")
-    speeds = [float(row["steps_per_second"]) for row in (one, two)]
-    assert float(two["efficiency"]) == pytest.approx(speeds[1] / speeds[0] / 2)
+        (two,) = csv.DictReader(file)
+    assert two["live_actors"] == "2"
     assert float(two["replay_ratio"]) == pytest.approx(2, rel=0.4)
     assert float(two["redis_out_mb_per_second"]) > 0
     assert capsys.readouterr().out == Path("here/scale.md").read_text()

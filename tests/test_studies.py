@@ -1,8 +1,9 @@
-"""Sweeps, and plots of many runs."""
+"""Sweeps, plots of many runs, and the scaling report."""
 
 import csv
 import json
 import shlex
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +12,12 @@ from rig import small
 
 from drqn.cli.main import main
 from drqn.cli.parser import parse
+from drqn.common.errors import DrqnError
 from drqn.launch.grid import make_cells
 from drqn.launch.sweep import sweep
 from drqn.reports.curves import summarize
 from drqn.reports.files import write_csv
+from drqn.reports.scaling import Measurement, ScalingReport
 from drqn.runs.config import config_text
 
 
@@ -107,3 +110,13 @@ def test_the_interval_is_that_of_the_mean_over_seeds():
     values = np.random.default_rng(0).normal(size=(100, 1))
     curve = summarize(np.zeros(1), values)
     assert curve.high - curve.low == pytest.approx(2 * 1.96 * values.std() / 10, rel=0.1)
+
+
+def test_efficiency_is_relative_to_the_fewest_actors_and_results_are_not_overwritten():
+    report, figures = ScalingReport(Path()), {field.name: 1 for field in fields(Measurement)}
+    for actors, speed in ((2, 100), (8, 300)):
+        own = {"actors": actors, "steps_per_second": speed, "bottleneck": "actor"}
+        report.add(Measurement(**figures | own))
+    assert [line.split("|")[4].strip() for line in str(report).splitlines()[2:]] == ["100%", "75%"]
+    with pytest.raises(DrqnError, match="would be overwritten"):
+        ScalingReport(Path())
