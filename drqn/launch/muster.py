@@ -9,6 +9,7 @@ from pathlib import Path
 from safetensors.torch import save
 
 from ..common.errors import blaming
+from ..common.networks.threads import threads_for
 from ..common.notices import notice
 from ..learner.checkpoint import Checkpoint
 from ..replay_server.archive import import_replay
@@ -70,6 +71,7 @@ def muster(
             notice(f"Loaded {steps:,} steps of replay.")
     tensors = save(checkpoint.tensors)
     if settings.serial:
+        stack.enter_context(threads_for(job.spaces))
         serial = stack.enter_context(closing(SerialCrew(job, tensors, monitor)))
         return Mustered(serial, store, redis)
     from .ray_crew import RayCrew  # --serial never imports Ray

@@ -12,6 +12,7 @@ from ..actors.evaluation import Evaluation, bootstrap_interval, play_episodes
 from ..actors.policy import Policy
 from ..common.errors import DrqnError, blaming
 from ..common.networks.network import Network, restored_network
+from ..common.networks.threads import threads_for
 from ..common.seeds import Purpose, stream
 from ..common.settings import RULES, Settings, parse_settings, parse_value
 from ..common.values import choice, count
@@ -105,7 +106,7 @@ def score(run: SavedRun, task: Task, wipe_memory: bool = False) -> Evaluation:
     episodes, epsilon = settings.eval_episodes, settings.eval_epsilon
     envs = min(episodes, MOST_ENVIRONMENTS)
     arena_rng, rng = stream(settings.seed, Purpose.EVALUATION).spawn(2)
-    with blaming(f"Evaluation in {settings.env}"):
+    with blaming(f"Evaluation in {settings.env}"), threads_for(header.spaces):
         threads = min(envs, joblib.cpu_count())
         with closing(
             task.arena(settings, envs, arena_rng, threads, settings.eval_max_steps)
