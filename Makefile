@@ -8,7 +8,7 @@ setup: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --no-compile --constraint constraints.txt --editable ".[dev,envs]"
+	$(BIN)/python -m pip install $(PIP_FLAGS) --constraint constraints.txt --editable ".[dev,envs]"
 	touch $@
 
 train: setup
@@ -28,7 +28,7 @@ lint: setup
 
 # The tests of one file may share a run, so they stay on one worker, in order.
 pytest: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # Needs root, iproute2, openssh-server and rsync. It takes about five minutes.
 test-cluster: setup
