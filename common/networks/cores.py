@@ -46,7 +46,8 @@ class Lstm(Core):
             return unroll_by_steps(self.rnn, inputs, state)
         hidden, cell = (half.contiguous() for half in state.to(inputs.dtype)[None].chunk(2, -1))
         outputs, after = self.rnn(inputs, (hidden, cell))
-        return outputs, torch.cat(after, -1)[0].float()
+        # By shape and not by index: torch 2.11 exports the last state with one more dimension.
+        return outputs, torch.cat(after, -1).reshape(state.shape).float()
 
 
 class Gru(Core):
