@@ -30,7 +30,7 @@ class Agent:
     def load(self, weights: Mapping[str, Tensor]) -> None:
         network = self._network
         network.assign(weights)
-        network.core.hold_weights()
+        network.hold_weights()
         self._blank = network.prepare(network.blank_frame())
         self._blank_embedding = network.embed(self._settings.frame_stack * [self._blank])
 
@@ -38,11 +38,12 @@ class Agent:
         """A row as replay holds it. With --store-features, a blank frame's features are zero."""
         if not self._settings.store_features:
             return percepts
-        obs = percepts.obs
-        features = np.zeros((len(obs), *self._network.stored_spaces.obs_shape), np.float32)
+        obs, network, stored = percepts.obs, self._network, self._network.stored_spaces
+        features = np.zeros((len(obs), *stored.obs_shape), stored.obs_dtype)
         if (visible := not_blank(obs)).any():
             with torch.inference_mode():
-                features[visible] = self._network.features(torch.from_numpy(obs[visible])).float()
+                seen = network.features(torch.from_numpy(obs[visible])).float()
+                features[visible] = network.encoder.to_stored(seen).view(-1, *stored.obs_shape)
         return replace(percepts, obs=features)
 
     @torch.inference_mode()
@@ -73,14 +74,13 @@ class Agent:
         return Choice(epsilon_greedy(preferences, epsilon, rng, percepts.legal), q)
 
     def _embed(self, obs: Array) -> Tensor:
-        network, visible = self._network, np.flatnonzero(not_blank(obs))
-        if len(visible) == len(obs):
+        network, visible = self._network, not_blank(obs)
+        if visible.all():
             return network.embed([network.prepare(torch.from_numpy(obs))])
-        embedding = self._blank_embedding.repeat(len(obs), 1)
-        if len(visible):
-            seen = network.embed([network.prepare(torch.from_numpy(obs[visible]))])
-            embedding.index_copy_(0, torch.from_numpy(visible), seen)
-        return embedding
+        kinds = [self._blank_embedding]
+        if visible.any():
+            kinds.append(network.embed([network.prepare(torch.from_numpy(obs[visible]))]))
+        return torch.cat(kinds).index_select(0, torch.from_numpy(visible.cumsum() * visible))
 
     def _embed_stack(self, obs: Array, starting: Tensor) -> Tensor:
         present = self._network.prepare(torch.from_numpy(obs.copy()))

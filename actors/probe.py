@@ -16,6 +16,7 @@ from .survey import random_choice
 
 STEPS = 256
 SECONDS = 5  # if the environment is too slow for that many
+MAP_LEVELS = 4  # noise with this many takes as much room as a game's stored maps
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +41,8 @@ def probe(task: Task, settings: Settings) -> Probe:
     state = np.zeros(max(2, settings.core_window) * width)  # as large as any core's
     stored, held = stored_spaces(arena.spaces, settings), frames
     if stored != arena.spaces:  # features hardly compress, and nor does noise
-        held = rng.random((len(frames), *stored.obs_shape), np.float32)
+        noise = rng.random((len(frames), *stored.obs_shape), np.float32)
+        held = (MAP_LEVELS * noise).astype(np.uint8) if stored.is_image else noise
     parts = np.array_split(
         held, min(len(frames), len(frames) // settings.chunk_length + episodes + 1)
     )

@@ -34,7 +34,7 @@ def random_choice(arena: Arena, rng: np.random.Generator) -> Array:
 def survey(task: Task, settings: Settings, steps: int, seconds: float) -> Survey:
     rng, plain = np.random.default_rng(0), replace(settings, flicker=0.0)
     with blaming(f"Creating {settings.env}"):
-        arena = task.arena(plain, 1, rng)
+        arena = task.arena(plain, 1, rng, repeatable=steps > 0)
     with blaming(f"Playing {settings.env}"), closing(arena):
         masks = isinstance(arena.simulator, GymSimulator) and arena.simulator.offers_masks
         found, first, began = Survey(arena.spaces, masks), arena.percepts.obs, time.monotonic()

@@ -1,5 +1,6 @@
 """Chunks as bytes: msgpack around zstd. Blank frames take no room."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -67,10 +68,16 @@ def with_rows(payload: bytes, rows: Array) -> bytes:
     return msgpack.encode(_Payload(rows.tobytes(), chunk.state, chunk.frames, chunk.legal))
 
 
+def feature_shape(spaces: Spaces, settings: Settings) -> tuple[int, ...]:
+    """Of the ResNet's last map, or its mean."""
+    sides = (math.ceil(side / (2 << settings.resnet_layers)) for side in spaces.obs_shape[:2])
+    return *(() if settings.resnet_pool else sides), 32 << settings.resnet_layers
+
+
 def stored_spaces(spaces: Spaces, settings: Settings) -> Spaces:
-    """What replay holds of an observation: itself, or the pooled output of a ResNet stage."""
-    if settings.store_features:
-        return Spaces((32 << settings.resnet_layers,), spaces.num_actions)
+    """What replay holds of an observation: itself, or the ResNet's features. A map is bytes."""
+    if settings.store_features and spaces.is_image:
+        return Spaces(feature_shape(spaces, settings), spaces.num_actions)
     return spaces
 
 

@@ -16,9 +16,13 @@ ROUND_STEPS = 256  # about how many steps an actor plays between two writes to r
 ATARI = Condition("to Atari games", lambda s: s.sticky is not None)
 NOT_ATARI = Condition("to environments other than Atari games", lambda s: s.sticky is None)
 RESNET = when("encoder", "resnet18")
-POOLED_FEATURES = Condition(
-    "with --encoder resnet18 and --resnet-pool, and without --fine-tune",
-    lambda s: RESNET.holds(s) and s.resnet_pool and not s.fine_tune,
+FROZEN_MAP = Condition(
+    "with --encoder resnet18, and without --resnet-pool or --fine-tune",
+    lambda s: RESNET.holds(s) and not (s.resnet_pool or s.fine_tune),
+)
+SMALL_FEATURES = Condition(
+    "with --encoder resnet18 and --resnet-int8 or --resnet-pool, and without --fine-tune",
+    lambda s: RESNET.holds(s) and (s.resnet_pool or s.resnet_int8) and not s.fine_tune,
 )
 RNN = when("core", "lstm", "gru")
 QMDP = when("core", "qmdp")
@@ -99,9 +103,16 @@ class Settings:
     resnet_layers: int = setting(2, count(1, 4), "residual stages kept, of 4", RESNET)
     resnet_pool: bool = setting(False, values.switch, "average the spatial map away", RESNET)
     fine_tune: bool = setting(False, values.switch, "train the ResNet's weights too", RESNET)
+    resnet_int8: bool = setting(
+        False, values.switch, "round the ResNet to integers, which CPUs run faster", FROZEN_MAP
+    )
+    resnet_channels: int = setting(
+        0, count(0, 512), "channels to which a trained layer narrows the map; 0 keeps all",
+        FROZEN_MAP,
+    )  # fmt: skip
     store_features: bool = setting(
         False, values.switch, "actors run the ResNet, and replay holds its features, not frames",
-        POOLED_FEATURES,
+        SMALL_FEATURES,
     )  # fmt: skip
     standardize: bool = setting(
         False, values.switch, "centre and scale each input, by a little random play",

@@ -25,7 +25,7 @@ class Batch(NamedTuple):
     trace: Rows  # T + 1 rows, the final observation included
     state: Tensor  # [B, S], before the first row
     burns_in: Tensor  # [B]
-    continues: Tensor  # [B]: takes the state that the last update left
+    continues: Tensor  # [B]: takes the state that the last update left; [0] if none is carried
     valid: Tensor  # [T, B]; False past the episode's end
     terminated: Tensor  # [T, B]; False at a time limit, so that we still bootstrap
     weight: Tensor  # [B]
@@ -71,6 +71,8 @@ class BatchBuilder:
         t = np.arange(length)[:, None]
         limits_end = settings.time_limits == "terminate"
         terminated = ending != Ending.RUNNING if limits_end else ending == Ending.TERMINATED
+        goes_on = (continues > 0) | (ending == Ending.RUNNING)
+        carries = settings.window_start == "carried" and bool(goes_on.any())
         acted = decoded.rows[np.where(t < steps, start + burn_in + t, 0)]
         bits = decoded.legal[start + burn_in + np.minimum(np.arange(length + 1)[:, None], steps)]
         return Batch(
@@ -78,7 +80,7 @@ class BatchBuilder:
             trace=self._rows(decoded, start + burn_in, context + burn_in, steps + 1, length + 1),
             state=self._tensor(np.zeros_like(state) if settings.window_start == "zero" else state),
             burns_in=self._tensor(burn_in > 0),
-            continues=self._tensor(continues > 0),
+            continues=self._tensor(continues[: len(continues) * carries] > 0),
             valid=self._tensor(t < steps),
             terminated=self._tensor((t == steps - 1) & terminated),
             weight=self._tensor(np.array([w.weight for w in plan.windows], np.float32)),

@@ -34,7 +34,7 @@ class Learner:
         self._running: tuple[Plan, Result] | None = None
         self._statistics: list[list[float]] = []
         self._publish_at = 0  # env steps
-        self._publish(frozen=save(update.online.acting_weights(trained=False)))
+        self.publish(frozen=save(update.online.acting_weights(trained=False)))
 
     def wait(self) -> bool:
         self._next = self._batches.take()
@@ -54,7 +54,7 @@ class Learner:
         if self._settings.on_policy:
             # Actors play again once replay hears of a batch's last update, and need its weights.
             if (self._updates - self._first_update) % self._settings.epochs == 0:
-                self._publish()
+                self.publish()
             self._collect()
             return
         if self._updates % self._settings.target_interval == 0:
@@ -63,7 +63,7 @@ class Learner:
         if plan.env_steps >= self._publish_at:
             interval = self._settings.weight_interval * self._settings.num_envs
             self._publish_at = plan.env_steps + interval
-            self._publish()
+            self.publish()
 
     def report(self) -> LearnerReport:
         statistics, self._statistics = self._statistics, []
@@ -90,6 +90,6 @@ class Learner:
         self._statistics.append(output[: len(STATISTICS)])
         self._replay.finish(plan, output[len(STATISTICS) :])
 
-    def _publish(self, frozen: bytes | None = None) -> None:
+    def publish(self, frozen: bytes | None = None) -> None:
         trained = save(self._update.online.acting_weights(trained=True))
         self._weights.publish(self._updates, trained, frozen)

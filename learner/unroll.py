@@ -1,11 +1,14 @@
 """Q-values along a batch of windows."""
 
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from ..common.networks.network import Network, masked
+from ..common.networks.gather import rounded_up
+from ..common.networks.network import Network, Twins, masked
 from .batch import Batch, Rows
 
 
@@ -13,24 +16,44 @@ from .batch import Batch, Rows
 class Prepared:
     """A batch's frames after the encoder's fixed stage, which both networks share."""
 
-    burn_in: Tensor | None
-    trace: Tensor
+    burn_in: Any  # None if there is none
+    trace: Any
+    twins: Twins | None  # in the trace, where finding them pays
 
 
 @torch.no_grad()
 def prepare(network: Network, batch: Batch) -> Prepared:
-    burn_in = network.prepare(batch.burn_in.frames) if len(batch.burn_in.prev_action) else None
-    return Prepared(burn_in, network.prepare(batch.trace.frames))
+    burn_in = _stacks(network, batch.burn_in) if len(batch.burn_in.prev_action) else None
+    return Prepared(burn_in, _stacks(network, batch.trace), _twins(network, batch.trace))
 
 
-def _inputs(network: Network, rows: Rows, prepared: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _twins(network: Network, rows: Rows) -> Twins | None:
+    settings = network.settings
+    if not (rows.frames.is_cpu and settings.flicker and settings.frame_stack == 1):
+        return None
+    frame, action, reward = (part.numpy().ravel() for part in rows[1:])
+    alike = (frame == 0) & (reward == 0)
+    kinds = np.where(alike, action, network.spaces.num_actions + np.arange(len(frame)))
+    _, first, index = np.unique(kinds, return_index=True, return_inverse=True)
+    padded = np.pad(first, (0, rounded_up(len(first)) - len(first)))
+    return Twins(torch.from_numpy(padded), torch.from_numpy(index).view_as(rows.prev_action))
+
+
+def _stacks(network: Network, rows: Rows) -> Any:
+    """One for each row, or for each frame if a stack is one frame: then blank rows share theirs."""
     steps, stack = len(rows.prev_action), network.settings.frame_stack
-    if stack == 1:  # then all blank rows share one embedding
-        embeddings = network.embed([prepared]).index_select(0, rows.frame_index.flatten())
-    else:
+    prepared = network.prepare(rows.frames)
+    if stack > 1:
         layers = (rows.frame_index[back : back + steps].flatten() for back in range(stack))
         pixels = prepared.movedim(1, -1)  # so that a channels-last map stays one
-        embeddings = network.embed([pixels.index_select(0, at).movedim(-1, 1) for at in layers])
+        prepared = torch.cat([pixels.index_select(0, at).movedim(-1, 1) for at in layers], 1)
+    return network.encoder.condense(prepared)
+
+
+def _inputs(network: Network, rows: Rows, stacks: Any) -> tuple[Tensor, Tensor, Tensor]:
+    embeddings = network.embed_joined(stacks)
+    if network.settings.frame_stack == 1:
+        embeddings = embeddings.index_select(0, rows.frame_index.flatten())
     return embeddings.unflatten(0, rows.prev_action.shape), rows.prev_action, rows.prev_reward
 
 
@@ -47,8 +70,8 @@ def _values(network: Network, batch: Batch, prepared: Prepared, carried: Tensor 
             _, warm = network.unroll(*_inputs(network, batch.burn_in, prepared.burn_in), state)
         state = torch.where(batch.burns_in[:, None], warm, state)
     inputs = _inputs(network, batch.trace, prepared.trace)
-    if carried is None:
-        return network.unroll(*inputs, state)[0]
+    if carried is None or not len(batch.continues):
+        return network.unroll(*inputs, state, prepared.twins)[0]
     # This window's last row is the next one's first, so the state to keep is the one before it.
     embedding, prev_action, prev_reward = inputs
     state = torch.where(batch.continues[:, None], carried, state)

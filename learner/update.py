@@ -26,6 +26,8 @@ class Update:
         self._target = None
         if not settings.on_policy:
             self._target = Network(spaces, settings, device).requires_grad_(False)
+            if device.type == "cpu":
+                self._target.cast_for_acting()
         self.average = WeightAverage(self._trained, settings.average_updates)
         self._loss = (PolicyLoss if settings.on_policy else QLoss)(settings, device)
         self._max_grad_norm = settings.max_grad_norm
@@ -52,7 +54,9 @@ class Update:
         loss = self._loss(unroll(self.online, batch, prepared, self._online_state), target_q, batch)
         self.optimizer.zero_grad()
         loss.value.backward()
-        norm = torch.nn.utils.clip_grad_norm_(self._trained.values(), self._max_grad_norm)
+        norm = torch.nn.utils.clip_grad_norm_(
+            self._trained.values(), self._max_grad_norm, foreach=True
+        )
         self.optimizer.step()
         return torch.cat([torch.stack([loss.td_loss, loss.mean_q, norm]), loss.priorities])
 
@@ -65,7 +69,7 @@ class Update:
         tensors = {f"online/{name}": value for name, value in self.online.state_dict().items()}
         tensors |= {f"optimizer/{name}": value for name, value in self.optimizer.state.items()}
         if self._target is not None:
-            tensors |= {f"target/{n}": self._target.get_parameter(n) for n in self._trained}
+            tensors |= {f"target/{n}": self._target.get_parameter(n).float() for n in self._trained}
         return {name: host_copy(value) for name, value in tensors.items()} | self.average.tensors()
 
     def restore(self, tensors: Mapping[str, Tensor]) -> None:

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 from enum import Enum, auto
+from functools import partial
+from timeit import repeat
 
 import redis
 
@@ -9,6 +11,7 @@ from ..common.records import Progress
 from .store import Address, Key, Store
 
 TIMEOUT = 2  # seconds; short, because the driver must stay free to save
+ECHO_BYTES = 1_000_000
 
 
 class Health(Enum):
@@ -44,6 +47,11 @@ class RedisWatch:
         """The bytes that Redis has received and sent, for all its clients."""
         stats = self._store.redis.info("stats")
         return stats["total_net_input_bytes"], stats["total_net_output_bytes"]
+
+    def seconds_per_byte(self) -> float:
+        """The least that carrying a byte to or from Redis takes, in large messages."""
+        echo = partial(self._store.redis.echo, bytes(ECHO_BYTES))
+        return min(repeat(echo, number=1, repeat=10)) / (2 * ECHO_BYTES)
 
     def close(self) -> None:
         with suppress(redis.RedisError):  # a dead Redis must not hide the error that it caused

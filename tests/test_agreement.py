@@ -14,6 +14,7 @@ from drqn.learner.unroll import prepare, unroll
 
 IMAGES = {"env": "toy_envs:Noise-v0", "envs_per_actor": 4, "burn_in": 3}
 POOLED = {"encoder": "resnet18", "resnet_layers": 1, "resnet_pool": True}
+ROUNDED = {"encoder": "resnet18", "resnet_int8": True, "resnet_channels": 8}
 
 
 @pytest.fixture
@@ -63,6 +64,8 @@ def acted(monkeypatch):
         {**IMAGES, **POOLED, "store_features": True, "core_window": 3},
         {**IMAGES, "encoder": "nature"},
         {**IMAGES, "encoder": "resnet18"},
+        {**IMAGES, **ROUNDED, "precision": "auto"},
+        {**IMAGES, **ROUNDED, "store_features": True, "frame_stack": 2},
         {**IMAGES, "encoder": "nature", "precision": "auto"},
     ],
     ids=str,

@@ -7,10 +7,11 @@ from torch.nn.functional import conv2d
 from torchvision.models import resnet18
 
 from drqn.actors.agent import Agent
+from drqn.common.networks.cores import Lstm
 from drqn.common.networks.nature import patches
-from drqn.common.networks.network import Network, initial_network
+from drqn.common.networks.network import CPU, Network, initial_network
+from drqn.common.networks.precision import computing_in, has_bf16
 from drqn.common.networks.pretrained import read_weights
-from drqn.common.networks.stepped_lstm import unroll_by_steps
 from drqn.common.records import NO_ACTION, Percepts, Spaces
 
 NO_SAMPLE = np.zeros((0, 1), np.uint8)
@@ -111,17 +112,25 @@ def test_no_action_is_not_action_zero_and_the_reward_is_an_input():
     assert len(np.unique(q.round(5), axis=0)) == 3
 
 
-def test_the_stepped_lstm_has_the_outputs_and_gradients_of_torchs():
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-5), ("bf16", 0.02)])
+def test_a_wide_lstm_has_the_outputs_and_gradients_of_torchs(precision, tolerance):
+    if precision == "bf16" and not has_bf16(CPU):
+        pytest.skip("this processor has no bf16")
     torch.manual_seed(0)
-    rnn, inputs, state = torch.nn.LSTM(6, 6), torch.randn(5, 3, 6), torch.randn(3, 12)
-    sources, direction = [inputs.requires_grad_(), *rnn.parameters()], torch.randn(5, 3, 6)
-    outputs, after = rnn(inputs, tuple(half.contiguous() for half in state[None].chunk(2, -1)))
-    stepped_outputs, stepped_after = unroll_by_steps(rnn, inputs, state)
-    torch.testing.assert_close((stepped_outputs, stepped_after), (outputs, torch.cat(after, -1)[0]))
-    torch.testing.assert_close(
-        torch.autograd.grad(stepped_outputs, sources, direction),
-        torch.autograd.grad(outputs, sources, direction),
+    core = Lstm(None, small(hidden_size=24, head="plain", core_size=512))
+    distinct, state = torch.randn(7, 24), torch.randn(3, 1024)
+    index, sources = torch.randint(7, (5, 3)), [distinct, state, *core.parameters()]
+    distinct.requires_grad_(), state.requires_grad_()
+    outputs, after = core.rnn(
+        distinct[index], tuple(h.contiguous() for h in state[None].chunk(2, -1))
     )
+    plain = outputs, torch.cat(after, -1)[0]
+    with computing_in(torch.bfloat16 if precision == "bf16" else torch.float32, CPU):
+        stepped = core.shared(distinct, index, None, state)
+    directions = [torch.randn_like(part) for part in plain]
+    ours, theirs = ([*r, *torch.autograd.grad(r, sources, directions)] for r in (stepped, plain))
+    for got, expected in zip(ours, theirs, strict=True):
+        assert (got - expected).norm() < tolerance * expected.norm()
 
 
 def test_dueling_q_values_average_to_the_value():

@@ -21,12 +21,17 @@ class Endings:
 
 class Arena:
     def __init__(
-        self, simulator: Simulator, count: int, flicker: float, rng: np.random.Generator
+        self,
+        simulator: Simulator,
+        count: int,
+        flicker: float,
+        rng: np.random.Generator,
+        repeatable: bool = True,
     ) -> None:
         self.count, self.spaces = count, simulator.spaces
         self.simulator, self._flicker = simulator, flicker
         seeds_rng, self._rng = rng.spawn(2)
-        first = simulator.reset(seeds_rng.integers(2**31 - 1, size=count))
+        first = simulator.reset(seeds_rng.integers(2**31 - 1, size=count), repeatable)
         self.percepts = Percepts(
             self._blank_some(first),
             np.full(count, NO_ACTION),

@@ -32,7 +32,7 @@ class Camera(Simulator):
             self._real = GymSimulator(partial(task.make, drawn), 1, None, settings.action_masks)
             self._renders = True
 
-    def reset(self, seeds: Array) -> Array:
+    def reset(self, seeds: Array, repeatable: bool = True) -> Array:
         self._colour = self._twin.reset(seeds)[0] if self._twin else None
         return self._kept(self._real.reset(seeds))
 

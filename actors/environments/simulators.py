@@ -33,7 +33,8 @@ class Simulator(Protocol):
     spaces: Spaces
     legal: Array | None = None  # [N, A], for the latest observations, if actions are masked
 
-    def reset(self, seeds: Array) -> Array: ...
+    def reset(self, seeds: Array, repeatable: bool = True) -> Array:
+        """Unless it must be `repeatable`, a simulator may choose its own seeds."""
 
     def step(self, actions: Array) -> Outcome: ...
 
@@ -74,8 +75,9 @@ class AtariSimulator(Simulator):
         screen = gymnasium.spaces.Box(0, 255, shape, np.uint8)
         self.spaces = read_spaces(screen, self._envs.single_action_space)
 
-    def reset(self, seeds: Array) -> Array:
-        return self._images(self._envs.reset(seed=seeds)[0])
+    def reset(self, seeds: Array, repeatable: bool = True) -> Array:
+        # To take a seed, ALE loads the game again, which takes a tenth of a second for each.
+        return self._images(self._envs.reset(seed=seeds if repeatable else None)[0])
 
     def step(self, actions: Array) -> Outcome:
         obs, reward, terminated, truncated, info = self._envs.step(actions)
@@ -102,7 +104,7 @@ class GymSimulator(Simulator):
         self._read, self._masks = ObservationReader(self.spaces), masks
         self.offers_masks = False  # known after a reset
 
-    def reset(self, seeds: Array) -> Array:
+    def reset(self, seeds: Array, repeatable: bool = True) -> Array:
         sights = []
         for env, seed in zip(self.envs, seeds.tolist(), strict=True):
             raw, info = env.reset(seed=seed)

@@ -65,10 +65,10 @@ class Task:
         rng: np.random.Generator,
         threads: int = 1,
         max_steps: int | None = None,
+        repeatable: bool = True,
     ) -> Arena:
-        return Arena(
-            self.simulator(settings, count, threads, max_steps), count, settings.flicker, rng
-        )
+        simulator = self.simulator(settings, count, threads, max_steps)
+        return Arena(simulator, count, settings.flicker, rng, repeatable)
 
 
 def import_modules(settings: Settings) -> str | None:

@@ -2,12 +2,15 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear
 
 from ..records import Spaces
 from ..settings import Settings
-from .stepped_lstm import unroll_by_steps
+from .gather import gather
+from .packed import ACTING_ROWS, Product, multiplier
+from .stepped_lstm import Recurrence, step
 
-WIDE = 512  # units; at 256 the built-in LSTM is still the faster one
+WIDE = 512  # units, below which the built-in LSTM is the faster one for several steps
 
 
 class Core(nn.Module):
@@ -19,6 +22,13 @@ class Core(nn.Module):
 
     def hold_weights(self) -> None:
         """Called on a network that only acts, each time its weights have been set."""
+
+    def shared(
+        self, distinct: Tensor, index: Tensor, prev_action: Tensor, state: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """As a call on `distinct[index]`. [U, H] and [T, B]."""
+        outputs, after = self(gather(distinct, index[..., None]), prev_action, state)
+        return outputs, after
 
 
 @torch.no_grad()
@@ -37,13 +47,40 @@ class Lstm(Core):
         self.state_size = 2 * self.output_size
         self.rnn = nn.LSTM(settings.hidden_size, self.output_size)
         _lengthen_memory(self.rnn)
+        self._held: tuple[Product, Tensor] | None = None
+
+    def hold_weights(self) -> None:
+        if self.rnn.weight_hh_l0.is_cpu:  # then a step is one product
+            from_input, from_hidden, bias, other_bias = (p.detach() for p in self.rnn.parameters())
+            both = torch.cat([from_input, from_hidden], 1)
+            self._held = multiplier(both, ACTING_ROWS), bias + other_bias
+
+    def shared(
+        self, distinct: Tensor, index: Tensor, prev_action: Tensor, state: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        if not self._steps(distinct):
+            return super().shared(distinct, index, prev_action, state)
+        return self._recur(gather(self._drive(distinct), index[..., None]), state)
+
+    def _steps(self, like: Tensor) -> bool:
+        return like.is_cpu and self.output_size >= WIDE and not torch.compiler.is_exporting()
+
+    def _drive(self, inputs: Tensor) -> Tensor:
+        from_input, _, bias, other_bias = self.rnn.parameters()
+        return linear(inputs, from_input, bias + other_bias)
+
+    def _recur(self, drives: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        outputs, after = Recurrence.apply(drives, self.rnn.weight_hh_l0.to(drives.dtype), state)
+        return outputs, after
 
     def forward(self, inputs: Tensor, prev_action: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        # For a single step, the built-in LSTM spends most of its time rearranging its weights.
-        slow_when_wide = inputs.requires_grad or len(inputs) == 1
-        wide = self.rnn.hidden_size >= WIDE and not torch.compiler.is_exporting()
-        if inputs.is_cpu and wide and slow_when_wide:
-            return unroll_by_steps(self.rnn, inputs, state)
+        if self._held and len(inputs) == 1 and not torch.compiler.is_exporting():
+            (multiply, bias), (hidden, cell) = self._held, state.chunk(2, -1)
+            gates = multiply(torch.cat([inputs[0], hidden.to(inputs.dtype)], 1)).float().add_(bias)
+            hidden, cell, _ = step(gates, cell)
+            return hidden[None], torch.cat([hidden, cell], 1)
+        if self._steps(inputs):
+            return self._recur(self._drive(inputs), state)
         hidden, cell = (half.contiguous() for half in state.to(inputs.dtype)[None].chunk(2, -1))
         outputs, after = self.rnn(inputs, (hidden, cell))
         # By shape and not by index: torch 2.11 exports the last state with one more dimension.

@@ -1,5 +1,7 @@
 """What all encoders share."""
 
+from typing import Any
+
 from torch import Tensor, nn
 
 from ..errors import DrqnError
@@ -20,6 +22,17 @@ class Encoder(nn.Module):
 
     def initialize(self, sample: Tensor) -> None:
         """Called once, on the network that begins a new run, with some visible observations."""
+
+    def to_stored(self, features: Tensor) -> Tensor:
+        """`fixed`'s output, as replay holds it under --store-features."""
+        return features
+
+    def from_stored(self, stored: Tensor) -> Tensor:
+        return stored
+
+    def condense(self, features: Tensor) -> Any:
+        """A batch for `learned`, in a form that it may get through faster."""
+        return features
 
 
 class FlattenMap(nn.Module):

@@ -7,6 +7,7 @@ from ..records import Spaces
 from ..settings import Settings
 from .encoder import Encoder, FlattenMap, image_channels
 from .precision import active_dtype
+from .repeats import Repeats, convolve, find_repeats
 
 PIXEL_SCALE = 64  # about the spread of pixel values
 
@@ -38,12 +39,25 @@ class Foreground(nn.Module):
         return patches(frames).to(dtype).sub_(self.background.to(dtype)).div_(PIXEL_SCALE)
 
 
+class Layers(nn.Sequential):
+    @property
+    def convs(self) -> list[nn.Conv2d]:
+        return [layer for layer in self if isinstance(layer, nn.Conv2d)]
+
+    def forward(self, features: Tensor | Repeats) -> Tensor:
+        if isinstance(features, Repeats):
+            return convolve(features, self.convs)
+        maps: Tensor = super().forward(features)
+        return maps
+
+
 class NatureCnn(Encoder):
     fixed: Foreground
+    learned: Layers
 
     def __init__(self, spaces: Spaces, settings: Settings) -> None:
         channels = 16 * settings.frame_stack * image_channels(spaces, "nature")
-        layers = nn.Sequential()
+        layers = Layers()
         for conv in (nn.Conv2d(channels, 32, 2), nn.Conv2d(32, 64, 4, 2), nn.Conv2d(64, 64, 3)):
             assert conv.bias is not None
             nn.init.kaiming_normal_(conv.weight, nonlinearity="relu")
@@ -54,3 +68,7 @@ class NatureCnn(Encoder):
     def initialize(self, sample: Tensor) -> None:
         if len(sample):
             self.fixed.background.copy_(patches(sample).median(dim=0).values)
+
+    def condense(self, features: Tensor) -> Tensor | Repeats:
+        repeats = find_repeats(features, self.learned.convs) if features.is_cpu else None
+        return repeats or features

@@ -1,6 +1,8 @@
 """The network that actors, the learner and evaluation share."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,14 +18,14 @@ from ..seeds import Purpose, stream
 from ..settings import Settings
 from .cores import Core, RollingWindow
 from .encoder import Encoder, symlog
+from .packed import Linear
 from .precision import choose_dtype, computing_in
 
 CPU = torch.device("cpu")
-LARGEST_DISCARDED = 512 * 512 * 9  # weights, in a layer of the ResNet that may be built and dropped
 
 
 def dense(inputs: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(inputs, outputs), nn.LayerNorm(outputs), nn.ReLU())
+    return nn.Sequential(Linear(inputs, outputs), nn.LayerNorm(outputs), nn.ReLU())
 
 
 def masked(q: Tensor, legal: Tensor) -> Tensor:
@@ -46,6 +48,13 @@ def _make_core(spaces: Spaces, settings: Settings) -> Core:
 
 def _blank(spaces: Spaces) -> Tensor:
     return torch.from_numpy(np.zeros((1, *spaces.obs_shape), spaces.obs_dtype))
+
+
+class Twins(NamedTuple):
+    """Rows with the same frame, previous action and reward, as blank rows often have."""
+
+    first: Tensor  # [U], into the T × B rows: one of each kind
+    index: Tensor  # [T, B], into `first`
 
 
 class Network(nn.Module):
@@ -95,29 +104,45 @@ class Network(nn.Module):
         return features
 
     def prepare(self, frames: Tensor) -> Tensor:
-        return frames if self.settings.store_features else self.features(frames)
+        if not self.settings.store_features:
+            return self.features(frames)
+        with computing_in(self.dtype, self.device):
+            return self.encoder.from_stored(frames)
 
     def embed(self, stack: Sequence[Tensor]) -> Tensor:
         """--frame-stack prepared frames [N, ...], oldest first -> [N, H]."""
+        return self.embed_joined(stack[0] if len(stack) == 1 else torch.cat(list(stack), 1))
+
+    def embed_joined(self, stacks: Any) -> Tensor:
+        """`stacks` may have been through the encoder's `condense`."""
         with computing_in(self.dtype, self.device):
-            joined = stack[0] if len(stack) == 1 else torch.cat(list(stack), 1)
-            embedding: Tensor = self.projection(self.encoder.learned(joined))
+            embedding: Tensor = self.projection(self.encoder.learned(stacks))
         return embedding.float()
 
     def unroll(
-        self, embedding: Tensor, prev_action: Tensor, prev_reward: Tensor, state: Tensor
+        self,
+        embedding: Tensor,
+        prev_action: Tensor,
+        prev_reward: Tensor,
+        state: Tensor,
+        twins: Twins | None = None,
     ) -> tuple[Tensor, Tensor]:
         """([T, B, H], [T, B], [T, B], [B, S]) -> (Q-values [T, B, A], state [B, S]).
 
         For an on-policy algorithm, the values are the policy's logits and then its baseline.
         """
-        actions = torch.arange(self.spaces.num_actions, device=self.device)
-        history = torch.cat([prev_action[..., None] == actions, symlog(prev_reward)[..., None]], -1)
-        inputs = embedding + self.history(history * self.told)
+        rows = embedding, prev_action, prev_reward
         # A GPU gains little from bf16 here, and cuDNN would turn it into fp16.
         dtype = self.dtype if self.device == CPU and not self.core.needs_fp32 else torch.float32
+        if twins:
+            inputs = self._core_inputs(
+                *(p.flatten(0, 1).index_select(0, twins.first) for p in rows)
+            )
+            core = partial(self.core.shared, inputs.to(dtype), twins.index)
+        else:
+            core = partial(self.core, self._core_inputs(*rows).to(dtype))
         with computing_in(dtype, self.device):
-            memory, state = self.core(inputs.to(dtype), prev_action, state)
+            memory, state = core(prev_action, state)
             hidden = self.head(memory + embedding if self._sees_embedding else memory)
         q = self.output(hidden.float())  # bf16 could not tell close actions apart
         if self.settings.dueling:
@@ -127,15 +152,30 @@ class Network(nn.Module):
             q = torch.cat([q, self.baseline(torch.cat([memory, embedding], -1).detach())], -1)
         return q, state
 
+    def _core_inputs(self, embedding: Tensor, prev_action: Tensor, prev_reward: Tensor) -> Tensor:
+        actions = torch.arange(self.spaces.num_actions, device=self.device)
+        history = torch.cat([prev_action[..., None] == actions, symlog(prev_reward)[..., None]], -1)
+        inputs: Tensor = embedding + self.history(history * self.told)
+        return inputs
+
     def _heavy_matrices(self) -> Iterator[nn.Parameter]:
         core = [] if self.core.needs_fp32 else [self.core]
-        for part in (self.encoder, self.projection, *core, self.head):
+        # Rounding an integer trunk's weights again would make actors and the learner differ.
+        encoder = self.encoder.learned if self.settings.resnet_int8 else self.encoder
+        for part in (encoder, self.projection, *core, self.head):
             yield from (parameter for parameter in part.parameters() if parameter.dim() > 1)
 
     def cast_for_acting(self) -> None:
         """Cast once what autocast would cast at every step."""
         for parameter in self._heavy_matrices():
             parameter.data = parameter.data.to(self.dtype)
+
+    def hold_weights(self) -> None:
+        """Called on a network that only acts, each time its weights have been set."""
+        self.core.hold_weights()
+        for layer in self.modules():
+            if isinstance(layer, Linear):
+                layer.hold_weights()
 
     def acting_weights(self, trained: bool) -> dict[str, Tensor]:
         """Copies of the weights that train, or of the others, as small as acting allows."""
@@ -161,7 +201,7 @@ def host_copy(tensor: Tensor) -> Tensor:
 
 def _no_larger_than(weights: Mapping[str, Tensor]) -> RemovableHandle:
     """Refuses a layer before it is filled, so that a small file cannot ask for a huge network."""
-    most = max([LARGEST_DISCARDED, *(weight.numel() for weight in weights.values())])
+    most = max(weight.numel() for weight in weights.values())
 
     def check(module: nn.Module, name: str, parameter: nn.Parameter) -> None:
         if parameter.numel() > most:

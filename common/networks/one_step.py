@@ -18,7 +18,7 @@ class OneStep(nn.Module):
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network.requires_grad_(False)
-        network.core.hold_weights()
+        network.hold_weights()
         self.register_buffer("blank", network.prepare(network.blank_frame()).float())
         self._core_size, self._earlier = network.core.state_size, network.settings.frame_stack - 1
         self.state_size = self._core_size + self._earlier * self.blank.numel()

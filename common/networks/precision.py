@@ -15,6 +15,10 @@ def has_bf16(device: torch.device) -> bool:
     return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
+def has_int8() -> bool:
+    return bool(torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get("avx2"))
+
+
 def choose_dtype(settings: Settings, spaces: Spaces, device: torch.device) -> torch.dtype:
     suits = spaces.is_image and settings.encoder in ENCODERS  # the user's own may not bear it
     wanted = settings.precision == "bf16" or (settings.precision == "auto" and suits)

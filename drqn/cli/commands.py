@@ -13,6 +13,7 @@ from ..common.errors import DrqnError
 from ..common.notices import notice
 from ..common.rules import flag
 from ..common.settings import RULES, parse_value
+from ..common.startup import keep_freed_memory
 
 
 def _settings(arguments: Namespace) -> dict[str, Any]:
@@ -128,6 +129,14 @@ def scale(arguments: Namespace) -> None:
     settings = arguments.preset, arguments.config, _settings(arguments)
     print(scale(*settings, arguments.actors, arguments.warm_up, arguments.measure, out))
     notice(f"Wrote scale.md, scale.csv and scale.png in {out}.")
+
+
+def bench(arguments: Namespace) -> None:
+    from ..launch.bench import bench
+
+    keep_freed_memory()  # as the roles' own processes do
+    found = bench(arguments.preset, arguments.config, _settings(arguments), arguments.measure)
+    print(json.dumps(asdict(found)) if arguments.json else found)
 
 
 def export(arguments: Namespace) -> None:

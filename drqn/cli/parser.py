@@ -10,6 +10,10 @@ from ..common import values
 from ..common.errors import DrqnError, suggestion
 from ..common.rules import flag
 from ..common.settings import RULES, Settings
+from ..presets import DEFAULT, load_preset
+from ..presets.defaults import RESNET
+
+SHOWN = Settings(**RESNET | load_preset(DEFAULT))
 
 
 class Parser(argparse.ArgumentParser):
@@ -18,7 +22,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def _add_setting(parser: argparse.ArgumentParser, name: str, several: bool) -> None:
-    rule, default = RULES[name], getattr(Settings(), name)
+    rule, default = RULES[name], getattr(SHOWN, name)
     text, metavar = rule.help, name.split("_")[-1].upper()
     if default not in (None, {}, ()):
         text += f" (default: {str(default).lower() if isinstance(default, bool) else default})"
@@ -68,6 +72,15 @@ def _add_scale(parser: argparse.ArgumentParser) -> None:
         "--measure", default="30s", metavar="TIME", help="for each count (default: 30s)"
     )
     parser.add_argument("--out", metavar="FOLDER", help="for the results (default: one in runs/)")
+    _add_train(parser)
+
+
+def _add_bench(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--measure", default="10s", metavar="TIME",
+        help="for the stages, and again for the whole (default: 10s)",
+    )  # fmt: skip
+    parser.add_argument("--json", action="store_true", help="print one object instead of a table")
     _add_train(parser)
 
 
@@ -129,6 +142,7 @@ COMMANDS: dict[str, tuple[str, Callable[[argparse.ArgumentParser], None]]] = {
     "sweep": ("Train every combination of the values given to each setting.", _add_sweep),
     "plot": ("Draw runs' curves, grouped by what differs between them.", _add_plot),
     "scale": ("Time a run with different numbers of actors.", _add_scale),
+    "bench": ("Time each stage beside its ceiling, and name the bottleneck.", _add_bench),
     "export": ("Write a run's policy as an ONNX model.", _add_export),
 }
 

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 from ..common.errors import DrqnError, describe
@@ -56,6 +57,11 @@ def _connection(address: str, **options: Any) -> Iterator[None]:
         yield
     finally:
         ray.shutdown()
+
+
+def import_quietly() -> None:
+    with _environment(QUIET_RAY):
+        import_module(".ray_crew", __package__)
 
 
 @contextmanager

@@ -40,19 +40,19 @@ class SerialCrew:
     def __init__(self, job: Job, tensors: bytes, monitor: Monitor) -> None:
         self._monitor = monitor
         with blaming("Starting the roles"):
-            self._server, self._learner = make_replay_server(job), make_learner(job, tensors)
-            self._actors = [make_actor(job, index) for index in range(job.settings.num_actors)]
+            self.server, self.learner = make_replay_server(job), make_learner(job, tensors)
+            self.actors = [make_actor(job, index) for index in range(job.settings.num_actors)]
 
     def advance(self) -> None:
         began = time.perf_counter()
         with blaming("Training"):
-            acting = [take_turn(actor) or 0.0 for actor in self._actors]
-            serving, learning = take_turn(self._server) or 0.0, take_turn(self._learner) or 0.0
+            acting = [take_turn(actor) or 0.0 for actor in self.actors]
+            serving, learning = take_turn(self.server) or 0.0, take_turn(self.learner) or 0.0
         seconds = time.perf_counter() - began
         shifts = [
-            *(Shift(actor.report(), sum(acting), seconds) for actor in self._actors),
-            Shift(self._server.report(), serving, seconds),
-            Shift(self._learner.report(), learning, seconds),
+            *(Shift(actor.report(), sum(acting), seconds) for actor in self.actors),
+            Shift(self.server.report(), serving, seconds),
+            Shift(self.learner.report(), learning, seconds),
         ]
         self._monitor.absorb(shifts)
 
@@ -60,8 +60,8 @@ class SerialCrew:
         """No work is in hand between turns."""
 
     def snapshot(self, overdue: Callable[[], bool]) -> bytes:
-        return self._learner.snapshot()
+        return self.learner.snapshot()
 
     def close(self) -> None:
-        for actor in self._actors:
+        for actor in self.actors:
             actor.close()

@@ -2,12 +2,15 @@
 
 import os
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 
+import psutil
+
 from ..common.errors import DrqnError
 from ..common.ports import Role, Shift
-from ..common.startup import collect_garbage_rarely
+from ..common.startup import collect_garbage_rarely, keep_freed_memory
 from .bundle import unpack_code
 from .crew import take_turn
 from .roles import Job, make_actor, make_learner, make_replay_server
@@ -27,10 +30,12 @@ class Host:
 
     _role: Role
 
-    def settle(self, release: str, code: bytes | None) -> None:
+    def settle(self, release: str, code: bytes | None, variables: dict[str, str]) -> None:
         """Comes before `start`, whose arguments may need the user's code."""
         self._failed = False
+        os.environ.update(variables)
         collect_garbage_rarely()
+        keep_freed_memory()
         if (here := version("drqn")) != release:
             raise DrqnError(f"{os.uname().nodename} has drqn {here}, and the head has {release}.")
         if code:
@@ -50,8 +55,11 @@ class Host:
 
 class ActorHost(Host):
     def start(self, job: Job, index: int, incarnation: int) -> None:
-        os.nice(5)  # where cores are short, the learner comes first
         self._role = self._actor = make_actor(job, index, incarnation)
+        niceness = os.nice(0) + 5
+        for thread in psutil.Process().threads():  # where cores are short, the learner comes first
+            with suppress(OSError):  # it has ended
+                os.setpriority(os.PRIO_PROCESS, thread.id, niceness)
 
     def close(self) -> None:
         self._actor.close()

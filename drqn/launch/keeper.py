@@ -64,7 +64,11 @@ def start_ray(scratch: Path) -> str:
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
     os.environ["HOME"] = str(scratch)
     import ray
+    from ray._private.node import Node
 
+    # A private Ray needs no autoscaler, dashboard or log reader, and each takes a second to start.
+    for helper in ("start_monitor", "start_api_server", "start_log_monitor"):
+        setattr(Node, helper, lambda *_, **__: None)
     ray.init(
         address="local",
         include_dashboard=False,
@@ -72,8 +76,6 @@ def start_ray(scratch: Path) -> str:
         logging_level=logging.ERROR,
         object_store_memory=OBJECT_STORE_BYTES,
         _temp_dir=str(scratch / "ray"),  # not scratch itself: Ray opens this to all users
-        # Workers started ahead would be thrown away, as each role has its own environment.
-        _system_config={"enable_worker_prestart": False, "prestart_worker_first_driver": False},
     )
     return str(ray.get_runtime_context().gcs_address)
 

@@ -7,16 +7,15 @@ from pathlib import Path
 
 import joblib
 import psutil
-import torch
 
 from ..common.codec import stored_spaces
 from ..common.errors import DrqnError
-from ..common.networks.precision import has_bf16
 from ..common.records import Spaces
 from ..common.settings import Settings
 from ..replay_server.index import CHUNK_OVERHEAD
 from ..replay_server.own_redis import check_server, is_local
 from .cluster import Cluster
+from .device import choose_device
 from .resolve import Request
 
 MOST_THREADS = 8
@@ -43,7 +42,7 @@ def usable_memory() -> int:
 
 def fit(request: Request, cluster: Cluster | None = None) -> Fit:
     settings = request.settings
-    device = _device(settings)
+    device = choose_device(settings)
     actors, threads = divide_cpus(device.type == "cuda", request.probe.spaces.is_image)
     if cluster:
         actors = max(1, min(actors, cluster.cpus_here) + cluster.cpus_elsewhere)
@@ -65,19 +64,6 @@ def divide_cpus(on_gpu: bool, images: bool) -> tuple[int, int]:
     # The update and the prefetch each get this many threads. A small network needs only one.
     cores = min(cpus, psutil.cpu_count(logical=False) or cpus)
     return max(1, cpus // 3), min(max(1, cores // 2), MOST_THREADS) if images else 1
-
-
-def _device(settings: Settings) -> torch.device:
-    usable = settings.device != "cpu" and torch.cuda.is_available()
-    gpus = torch.cuda.device_count() if usable else 0
-    name = settings.device if settings.device != "auto" else "cuda" if gpus else "cpu"
-    index = int(name.partition(":")[2] or 0)
-    if name != "cpu" and index >= gpus:
-        raise DrqnError(f"--device {name} is not available: torch sees {gpus} GPUs.")
-    device = torch.device("cpu") if name == "cpu" else torch.device("cuda", index)
-    if settings.precision == "bf16" and not has_bf16(device):
-        raise DrqnError(f"--precision bf16 is not available: this {device.type} device lacks it.")
-    return device
 
 
 def _gigabytes(size: float) -> str:

@@ -9,16 +9,18 @@ from pathlib import Path
 from safetensors.torch import save
 
 from ..common.errors import blaming
+from ..common.networks.network import host_copy, initial_network
 from ..common.networks.threads import threads_for
 from ..common.notices import notice
-from ..learner.checkpoint import Checkpoint
+from ..common.records import Progress
+from ..learner.checkpoint import Checkpoint, Header
 from ..replay_server.archive import import_replay
 from ..replay_server.own_redis import portable
 from ..replay_server.store import Address, Store
 from ..replay_server.watch import RedisWatch
 from ..runs.monitor import Monitor
 from .bundle import pack_code
-from .cluster import connected_to_ray, ray_is_running
+from .cluster import connected_to_ray, import_quietly, ray_is_running
 from .crew import Crew, SerialCrew
 from .machine import Fit
 from .resolve import Request
@@ -38,11 +40,19 @@ def run_id(folder: Path) -> str:
     return hashlib.sha256(f"{socket.gethostname()}:{folder.resolve()}".encode()).hexdigest()[:16]
 
 
-def start_services(stack: ExitStack, fit: Fit) -> str:
+def first_checkpoint(request: Request) -> Checkpoint:
+    spaces, sample = request.probe.spaces, request.probe.sample
+    weights = initial_network(spaces, request.settings, sample).state_dict()
+    tensors = {f"online/{name}": host_copy(value) for name, value in weights.items()}
+    return Checkpoint(Header({}, spaces, Progress()), tensors)
+
+
+def start_services(stack: ExitStack, fit: Fit, needs_ray: bool) -> str:
     """Connects to Ray if the run needs it, and returns the URL of Redis."""
     settings = fit.settings
-    needs_ray = not settings.serial and not ray_is_running()
-    services = stack.enter_context(private_services(not settings.redis_url, needs_ray, fit.ip))
+    meanwhile = import_quietly if needs_ray else lambda: None
+    starting = private_services(not settings.redis_url, needs_ray, fit.ip, meanwhile)
+    services = stack.enter_context(starting)
     if services.ray_address:
         stack.enter_context(connected_to_ray(services.ray_address))
     return services.redis_url or portable(str(settings.redis_url))
@@ -53,12 +63,13 @@ def muster(
 ) -> Mustered:
     settings, folder = fit.settings, request.folder
     code = pack_code(Path(settings.env_dir)) if settings.address and settings.env_dir else None
+    private_ray = not settings.serial and not ray_is_running()
     job = Job(
         settings=settings,
         task=request.task,
         spaces=request.probe.spaces,
         before=checkpoint.header.progress,
-        address=Address(start_services(stack, fit), run_id(folder.path)),
+        address=Address(start_services(stack, fit, private_ray), run_id(folder.path)),
         device=fit.device,
         learner_threads=fit.learner_threads,
         replay_bytes=fit.replay_bytes,
@@ -76,6 +87,6 @@ def muster(
         return Mustered(serial, store, redis)
     from .ray_crew import RayCrew  # --serial never imports Ray
 
-    crew = RayCrew(job, tensors, monitor, redis, code, folder.log_error)
+    crew = RayCrew(job, tensors, monitor, redis, code, folder.log_error, private_ray)
     stack.enter_context(closing(crew)).start()
     return Mustered(crew, store, redis)

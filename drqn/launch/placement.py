@@ -3,15 +3,24 @@
 import os
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from .roles import WORKER_ENVIRONMENT
+WORKER_ENVIRONMENT = {
+    # By default an idle thread spins for milliseconds, on a core that an actor could use.
+    "GOMP_SPINCOUNT": "3000",
+    "RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1",  # the learner sees the driver's GPUs
+}
 
 
-def beside_driver(threads: int) -> dict[str, Any]:
+class Place(NamedTuple):
+    options: dict[str, Any]  # of a Ray actor
+    variables: dict[str, str]  # for the process to set itself, before it imports torch
+
+
+def beside_driver(threads: int, private: bool) -> Place:
     """No CPU is reserved, so that more roles than CPUs share them instead of waiting for ever."""
     variables = WORKER_ENVIRONMENT | {
         "HOME": str(Path.home()),  # a private Ray's own is a temporary folder
@@ -19,10 +28,16 @@ def beside_driver(threads: int) -> dict[str, Any]:
         "OMP_NUM_THREADS": str(threads),
     }
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    return {"num_cpus": 0, "scheduling_strategy": here, "runtime_env": {"env_vars": variables}}
+    options = {"num_cpus": 0, "scheduling_strategy": here}
+    # A private Ray's workers are new and find our modules. Asking Ray would start each twice.
+    return Place(options, variables) if private else _through_ray(options, variables)
 
 
-def anywhere() -> dict[str, Any]:
+def anywhere() -> Place:
     """One of a cluster's CPUs. While none is free, the wish makes an autoscaler add nodes."""
     variables = WORKER_ENVIRONMENT | {"OMP_NUM_THREADS": "1"}
-    return {"num_cpus": 1, "scheduling_strategy": "SPREAD", "runtime_env": {"env_vars": variables}}
+    return _through_ray({"num_cpus": 1, "scheduling_strategy": "SPREAD"}, variables)
+
+
+def _through_ray(options: dict[str, Any], variables: dict[str, str]) -> Place:
+    return Place(options | {"runtime_env": {"env_vars": variables}}, {})

@@ -33,14 +33,18 @@ class RayCrew:
         redis: RedisWatch,
         code: bytes | None,
         log: Callable[[BaseException], None],
+        private: bool,
     ) -> None:
         self._job, self._tensors, self._monitor = job, tensors, monitor
         self._redis, self._code, self._log = redis, code, log
         settings, limit = job.settings, job.settings.silence_limit
         learner, server, actor = map(ray.remote, (LearnerHost, ServerHost, ActorHost))
-        self._learner = Seat("The learner", learner, beside_driver(job.learner_threads), limit)
-        self._server = Seat("The replay server", server, beside_driver(1), limit)
-        place = anywhere() if settings.address else beside_driver(1)
+        here = beside_driver(1, private)
+        self._learner = Seat(
+            "The learner", learner, beside_driver(job.learner_threads, private), limit
+        )
+        self._server = Seat("The replay server", server, here, limit)
+        place = anywhere() if settings.address else here
         self._actors = [Seat(f"Actor {i}", actor, place, limit) for i in range(settings.num_actors)]
         self._seats = [self._learner, self._server, *self._actors]
         self._incarnations = [count(1) for _ in self._actors]
@@ -146,15 +150,16 @@ class RayCrew:
             if seat.fault:
                 self._forgive(seat.fault, seat.record, "It is being replaced.")
                 self._dismiss(pair if seat in pair else [seat])
+        job = replace(self._job, before=self._monitor.progress())
+        for index, actor in enumerate(self._actors):  # first, as they are the slowest to start
+            if actor.stage == Stage.VACANT:
+                incarnation = next(self._incarnations[index])
+                actor.fill(self._code, job, index, incarnation)
         if self._learner.stage == Stage.VACANT:
-            job = replace(self._job, before=self._monitor.progress(), term=self._job.term + 1)
+            job = replace(job, term=job.term + 1)
             self._learner.fill(self._code, job, self._tensors)
             self._server.fill(self._code, job)
             self._job = job
-        for index, actor in enumerate(self._actors):
-            if actor.stage == Stage.VACANT:
-                incarnation = next(self._incarnations[index])
-                actor.fill(self._code, self._job, index, incarnation)
 
     def _forgive(self, fault: DrqnError, record: Record, remedy: str) -> None:
         record.forgive(fault)

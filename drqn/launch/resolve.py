@@ -17,7 +17,7 @@ from ..actors.survey import survey
 from ..common.errors import DrqnError, IgnoredSettingError
 from ..common.rules import flag
 from ..common.settings import REDIS_URL_VARIABLE, RULES, Settings, parse_settings
-from ..presets.defaults import defaults_for
+from ..presets.defaults import RESNET, defaults_for
 from ..runs.config import Config, read_config, restore_settings
 from ..runs.folder import RunFolder
 
@@ -62,15 +62,21 @@ def resolve(
 
     named_env = Settings(**MASKS_IF_ANY | base | asked)
     env_dir, task = import_modules(named_env), find_task(named_env.env, named_env.env_dir)
-    found = survey(task, named_env, 0 if implied else SURVEY_STEPS, SURVEY_SECONDS)
+    steps = 0 if implied or task.is_atari else SURVEY_STEPS
+    found = survey(task, named_env, steps, SURVEY_SECONDS)
     suited = {} if implied else defaults_for(found.spaces, task.is_atari, found.rewards)
-    suited["action_masks"] = found.offers_masks
+    suited |= RESNET | {"action_masks": found.offers_masks}
     settings = replace(_combine(task, suited | base, from_file.settings, flags), env_dir=env_dir)
     if settings.action_masks and not found.offers_masks:
         raise DrqnError(f"--action-masks is on, but {settings.env} gives no mask when it is reset.")
     if "__main__" in settings.own_modules() and not settings.serial:
         raise DrqnError("Workers cannot import from __main__; put that code in a module.")
     find_shaping(settings, task)
+    if settings.resnet_int8 and "store_features" not in base | asked:
+        from .device import choose_device  # after the quick checks, since it imports torch
+
+        # A CPU would spend most of its time on the trunk. A GPU would wait for the larger chunks.
+        settings = replace(settings, store_features=choose_device(settings).type == "cpu")
     preset = saved.preset if saved else implied
     return Request(
         settings, frozenset(asked), preset, task, probe(task, settings), folder, bool(saved)

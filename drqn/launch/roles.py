@@ -26,16 +26,6 @@ Value = TypeVar("Value")
 
 PATIENCE = 0.05  # seconds that an idle role waits on Redis at a time
 
-WORKER_ENVIRONMENT = {
-    # Keep freed memory: returning large tensors to the system and faulting them in again
-    # makes an update on the CPU a third slower.
-    "MALLOC_MMAP_MAX_": "0",
-    "MALLOC_TRIM_THRESHOLD_": "4000000000",
-    # By default an idle thread spins for milliseconds, on a core that an actor could use.
-    "GOMP_SPINCOUNT": "3000",
-    "RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1",  # the learner sees the driver's GPUs
-}
-
 
 class Inline(Executor):
     """Does at once what would otherwise happen in the background."""
@@ -92,7 +82,7 @@ def make_actor(job: Job, index: int, incarnation: int = 1) -> "Actor":
     return Actor(
         index,
         settings,
-        job.task.arena(settings, count, arena_rng),
+        job.task.arena(settings, count, arena_rng, repeatable=settings.serial),
         Agent(network, count),
         Recorder(identity, count, settings.chunk_length, spaces, network.core.state_size),
         Shaper(replay, shaping) if shaping else replay,

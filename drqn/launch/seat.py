@@ -11,6 +11,7 @@ from ray.exceptions import RayError, RayTaskError
 
 from ..common.errors import DrqnError, describe
 from ..common.ports import Shift
+from .placement import Place
 
 SHIFT_SECONDS = 0.25
 SHIFTS_QUEUED = 3  # so that no role ever waits for the driver
@@ -54,9 +55,9 @@ class Stage(IntEnum):
 
 
 class Seat:
-    def __init__(self, name: str, kind: Any, options: dict[str, Any], silence_limit: float) -> None:
+    def __init__(self, name: str, kind: Any, place: Place, silence_limit: float) -> None:
         """`kind` is a Host, as a Ray actor class."""
-        self.name, self._kind, self._options = name, kind, options
+        self.name, self._kind, (self._options, self._variables) = name, kind, place
         self._silence_limit = silence_limit
         self.record, self.stage = Record(), Stage.VACANT
         self.calls: deque[Any] = deque()  # oldest first
@@ -82,7 +83,7 @@ class Seat:
         # Ray would keep a record of every shift, and its memory would grow for hours.
         self._host = self._kind.options(**self._options, enable_task_events=False).remote()
         self.stage = Stage.PLACING
-        self.ask("settle", version("drqn"), code)
+        self.ask("settle", version("drqn"), code, self._variables)
         self.ask("start", *arguments)
 
     def vacate(self) -> None:

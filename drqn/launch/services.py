@@ -8,7 +8,7 @@ import site
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
@@ -35,7 +35,9 @@ class Services:
 
 
 @contextmanager
-def private_services(redis: bool, ray: bool, ip: str | None = None) -> Iterator[Services]:
+def private_services(
+    redis: bool, ray: bool, ip: str | None = None, meanwhile: Callable[[], object] = lambda: None
+) -> Iterator[Services]:
     """Redis listens on `ip`, for a cluster's other nodes, or else on no network at all."""
     program = redis and redis_server()
     order = {"redis": program, "password": secrets.token_hex(32), "ip": ip, "ray": ray}
@@ -52,7 +54,7 @@ def private_services(redis: bool, ray: bool, ip: str | None = None) -> Iterator[
             start_new_session=True,  # out of reach of Ctrl-C, so that the driver can still save
         )
     try:
-        yield _ask(ours, order)
+        yield _ask(ours, order, meanwhile)
     finally:
         with suppress(OSError):
             ours.shutdown(socket.SHUT_RDWR)
@@ -66,11 +68,14 @@ def _search_paths() -> dict[str, str]:
     return {"PYTHONPATH": paths, "PYTHONUSERBASE": site.getuserbase()}
 
 
-def _ask(keeper: socket.socket, order: dict[str, str | bool | None]) -> Services:
+def _ask(
+    keeper: socket.socket, order: dict[str, str | bool | None], meanwhile: Callable[[], object]
+) -> Services:
     keeper.settimeout(START_SECONDS)
     try:
         with keeper.makefile("rw") as line:
             print(json.dumps(order), file=line, flush=True)
+            meanwhile()
             answer = json.loads(line.readline())
     except (OSError, ValueError):
         answer = {"error": "no answer"}

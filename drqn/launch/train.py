@@ -7,7 +7,6 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from ..common.errors import DrqnError
-from ..common.networks.network import host_copy, initial_network
 from ..common.notices import notice
 from ..common.records import Progress
 from ..learner.checkpoint import Checkpoint, Header
@@ -20,7 +19,7 @@ from .cluster import joined
 from .driver import Driver
 from .interrupts import deferred_signals
 from .machine import Fit, fit
-from .muster import muster
+from .muster import first_checkpoint, muster
 from .resolve import Request, resolve
 from .saver import Saver
 
@@ -82,13 +81,6 @@ def _run(request: Request, fitted: Fit, started: float) -> Result:
             )
             _summarize(folder, result)
         return result
-
-
-def first_checkpoint(request: Request) -> Checkpoint:
-    spaces, sample = request.probe.spaces, request.probe.sample
-    weights = initial_network(spaces, request.settings, sample).state_dict()
-    tensors = {f"online/{name}": host_copy(value) for name, value in weights.items()}
-    return Checkpoint(Header({}, spaces, Progress()), tensors)
 
 
 def _learn(request: Request, fitted: Fit, checkpoint: Checkpoint, started: float) -> Checkpoint:

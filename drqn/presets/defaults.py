@@ -1,4 +1,4 @@
-"""The settings of a run that names an environment and no preset."""
+"""What a new run takes where neither its preset nor the user says otherwise."""
 
 import math
 from typing import Any
@@ -9,6 +9,9 @@ from ..common.records import Spaces
 LARGEST_NATURE_IMAGE = 256  # pixels a side; beyond it, the layer after the convolutions is huge
 SMALLEST_CONV_PICTURE = 16  # below it, a perceptron does as well and is faster
 LARGEST_SCALE = 1024
+
+RESNET = {"resnet_int8": True, "resnet_channels": 32}  # under any preset
+ATARI = {"envs_per_actor": 32, "weight_interval": 50, "average_updates": 100}  # as in `pong`
 
 # Clipping would change what a user's own rewards ask for, so they are rescaled. The core is not
 # shown them, so that the policy can be used where there are none.
@@ -50,7 +53,7 @@ OWN_VECTORS = {
 def defaults_for(spaces: Spaces, is_atari: bool, rewards: list[float]) -> dict[str, Any]:
     """`rewards` are those of some random play."""
     if is_atari:
-        return {} if spaces.is_image else {"encoder": "mlp"}
+        return ATARI | ({} if spaces.is_image else {"encoder": "mlp"})
     own = OWN_ENVIRONMENT | {"reward_scale": _reward_scale(rewards)}
     if spaces.is_image and max(spaces.obs_shape) <= LARGEST_NATURE_IMAGE:
         return own | OWN_IMAGES | {"encoder": "nature"}

@@ -1,0 +1,68 @@
+"""What this machine could do at best: bare environments, and bare matrix products."""
+
+import math
+import time
+from collections.abc import Callable
+from timeit import repeat
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from ..actors.environments.actions import env_actions
+from ..actors.environments.arena import Arena
+from ..actors.environments.simulators import GymSimulator
+from ..actors.exploration import random_actions
+
+Shape = tuple[int, ...]
+
+
+def bare_seconds(arena: Arena, rng: np.random.Generator) -> float:
+    """For one random step of each environment, with nothing made of what they give."""
+    simulator = arena.simulator
+    actions = random_actions(arena.count, arena.spaces.num_actions, rng, simulator.legal)
+    if isinstance(simulator, GymSimulator) and simulator.legal is None:
+        chosen = list(env_actions(arena.spaces, actions))
+        began = time.perf_counter()
+        for env, action in zip(simulator.envs, chosen, strict=True):
+            if any(env.step(action)[2:4]):
+                env.reset()
+    else:  # ALE's own batch, or environments whose masks must be read
+        began = time.perf_counter()
+        simulator.step(actions)
+    return time.perf_counter() - began
+
+
+def seconds_per_operation(device: torch.device, dtype: torch.dtype) -> float:
+    side = 1024 if device.type == "cpu" else 8192
+    square = torch.ones(side, side, device=device, dtype=dtype)
+    return min(repeat(lambda: (square @ square)[0, 0].item(), number=1, repeat=8)) / (2 * side**3)
+
+
+def _product(x: Shape, *_: Any, out_shape: Shape, **__: Any) -> int:
+    return 2 * math.prod(out_shape) * x[-1]
+
+
+def _int8_convolution(x: Shape, *rest: Any, out_shape: Shape, **_: Any) -> int:
+    """An integer operation counts as half of one."""
+    return math.prod(out_shape) * math.prod(rest[2][1:])
+
+
+def _lstm(x: Shape, from_input: Shape, from_hidden: Shape, *_: Any, **__: Any) -> int:
+    return 2 * math.prod(x[:-1]) * (math.prod(from_input) + math.prod(from_hidden))
+
+
+def count_operations(work: Callable[[], object]) -> int:
+    """In matrix products and convolutions."""
+    ops, formulas = torch.ops, {}
+    if torch.backends.mkldnn.is_available():
+        formulas = {
+            ops.mkldnn._linear_pointwise: _product,
+            ops.onednn.qconv2d_pointwise: _int8_convolution,
+            ops.aten.mkldnn_rnn_layer: _lstm,
+            ops.aten.mkldnn_rnn_layer_backward: lambda *shapes, **_: 2 * _lstm(*shapes),
+        }
+    with FlopCounterMode(display=False, custom_mapping=formulas) as counter:
+        work()
+    return counter.get_total_flops()

@@ -1,0 +1,107 @@
+"""Each fast path of the networks against its slow, obvious twin."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from rig import opinionated_network, small
+from torch.nn.functional import max_pool2d
+
+from drqn.actors.environments.task import find_task
+from drqn.actors.probe import probe
+from drqn.common.networks import repeats
+from drqn.common.networks.gather import gather
+from drqn.common.networks.int8 import pool_bytes
+from drqn.common.networks.network import Network, restored_network
+from drqn.common.networks.precision import has_int8
+from drqn.common.records import Spaces
+from drqn.learner.unroll import Prepared, prepare, unroll
+
+PONG = {"env": "ALE/Pong-v5", "sticky": 0.25}
+QUICK = settings(max_examples=25, deadline=None, derandomize=True)
+
+
+def distance(got, expected):
+    return float((got - expected).detach().norm() / expected.detach().norm())
+
+
+@QUICK
+@given(
+    height=st.integers(36, 60),
+    width=st.integers(36, 60),
+    channels=st.sampled_from([1, 3]),
+    sprites=st.integers(0, 60),
+    seed=st.integers(0, 99),
+)
+def test_computing_each_window_once_changes_no_value_or_gradient(
+    height, width, channels, sprites, seed
+):
+    torch.manual_seed(seed)
+    encoder = Network(Spaces((height, width, channels), 2), small(encoder="nature")).encoder
+    for conv in encoder.learned.convs:
+        torch.nn.init.normal_(conv.bias)
+    frames = torch.zeros(6, height, width, channels, dtype=torch.uint8)
+    frames.view(-1)[torch.randint(frames.numel(), (sprites,))] = 200
+    features = encoder.fixed(torch.cat([frames, frames.roll(8, 2)]))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(repeats, "MOST_WORK", np.inf)
+        condensed = encoder.condense(features)
+    assert isinstance(condensed, repeats.Repeats)
+    fast, plain = encoder.learned(condensed), encoder.learned(features)
+    weights, direction = list(encoder.learned.parameters()), torch.randn_like(plain)
+    ours, theirs = ([y, *torch.autograd.grad(y, weights, direction)] for y in (fast, plain))
+    torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=1e-3)
+
+
+def test_pictures_without_repeats_take_the_plain_layers():
+    encoder = Network(Spaces((84, 84, 1), 2), small(encoder="nature")).encoder
+    features = encoder.fixed(torch.randint(256, (8, 84, 84, 1), dtype=torch.uint8))
+    assert encoder.condense(features) is features
+
+
+def test_a_row_that_is_looked_up_often_gets_all_its_gradient_in_bf16():
+    table = torch.ones(3, 8, dtype=torch.bfloat16, requires_grad=True)
+    gather(table, torch.tensor([[0, 0, 0, 2]]).repeat(1024, 1)).sum().backward()
+    assert table.grad[:, 0].tolist() == [3072, 0, 1024]  # adding in bf16 would stop at 256
+
+
+def test_a_batch_of_pong_takes_the_shortcuts_and_has_the_plain_values_and_gradients(make_rig):
+    rig = make_rig(**PONG, flicker=0.5, encoder="nature", hidden_size=512, envs_per_actor=2)
+    rig.play(2)
+    batch, network = rig.batch(), rig.network
+    fast = prepare(network, batch)
+    assert isinstance(fast.trace, repeats.Repeats)
+    assert len(fast.twins.first) < 0.8 * fast.twins.index.numel()
+    plain = Prepared(None, network.prepare(batch.trace.frames), None)
+    weights = [weight for weight in network.parameters() if weight.requires_grad]
+    ours, theirs = (
+        [q, *torch.autograd.grad(q.square().sum(), weights)]
+        for q in (unroll(network, batch, prepared, None) for prepared in (fast, plain))
+    )
+    assert max(map(distance, ours, theirs)) < 1e-3
+
+
+@QUICK
+@given(height=st.integers(1, 9), width=st.integers(1, 9))
+def test_pooling_bytes_is_torchs_pooling(height, width):
+    maps = torch.randint(256, (2, height, width, 3), dtype=torch.uint8).permute(0, 3, 1, 2)
+    assert torch.equal(pool_bytes(maps).float(), max_pool2d(maps.float(), 3, 2, 1))
+
+
+@pytest.mark.skipif(not has_int8(), reason="this processor computes the trunk in floats")
+@pytest.mark.parametrize(("view", "layers"), [("grey", 2), ("grey", 4), ("rgb", 1)])
+def test_the_integer_trunk_follows_the_one_in_floats(view, layers):
+    chosen = small(
+        **PONG, atari_view=view, encoder="resnet18", resnet_layers=layers, resnet_int8=True
+    )
+    exact = opinionated_network(chosen)
+    fast = restored_network(exact.spaces, replace(chosen, precision="auto"), exact.state_dict())
+    frames = torch.from_numpy(probe(find_task(chosen.env), replace(chosen, seed=1)).sample[99::40])
+    features = fast.features(frames).float()
+    assert 0.01 < distance(features, exact.features(frames)) < 0.3
+    stored = fast.encoder.to_stored(features)
+    assert distance(fast.encoder.from_stored(stored), features) < 0.01
+    assert not fast.features(fast.encoder.fixed.background[None]).any()
