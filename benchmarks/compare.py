@@ -1,55 +1,92 @@
-"""Runs PFRL and drqn back to back on the same work. Run nothing else meanwhile.
+"""Runs PFRL, TorchRL, RLlib and drqn in turn on the same work. Run nothing else meanwhile.
 
-usage: .venv/bin/python benchmarks/compare.py [ROUNDS]
+It installs the peers in build/peers. RLlib is cut off from the network by `unshare`.
+
+usage: .venv/bin/python benchmarks/compare.py [ROUNDS [ENCODER…]]
 """
 
 import json
 import os
 import subprocess
 import sys
+import sysconfig
+from collections import defaultdict
+from importlib.metadata import version
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-SECONDS = 40
-WORKLOAD = "--encoder nature --batch-size 32 --trace-length 20 --burn-in 0 --replay-ratio 4"
-# drqn sets these for its own workers, so PFRL gets them too.
+ROOT = Path(__file__).resolve().parents[1]
+SECONDS, FILL_SECONDS, RATIO = 15, 5, 4
+PEERS = {  # the package, and what is fastest in bf16; see peers/workload.py
+    "pfrl": ("pfrl==0.4.0", "encoder"),
+    "torchrl": ("torchrl==0.15.0", "all"),
+    "rllib": (f"ray[rllib]=={version('ray')}", "all"),
+}
+WORKLOAD = (
+    f"--batch-size 32 --trace-length 20 --burn-in 0 --replay-ratio {RATIO} --envs-per-actor 64 "
+    "--sticky 0 --learning-starts 4000 --average-updates 1 --eval-episodes 0"
+)
+ENCODERS = {"nature": "--encoder nature", "resnet18": "--resnet-channels 0"}
+# drqn tunes the allocator of its own workers in this way.
 ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "4000000000"}
+QUIET_RAY = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+}
+SEALED = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
 
 
-def python(*arguments, **variables):
-    command = [sys.executable, *map(str, arguments)]
-    return subprocess.check_output(command, env=os.environ | variables, text=True)
+def install(peer):
+    """An environment of its own, which borrows torch and the rest from this one."""
+    folder = ROOT / "build" / "peers" / f"venv-{peer}"
+    python = folder / "bin" / "python"
+    if not (folder / "installed").exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        (packages,) = folder.glob("lib/*/site-packages")
+        (packages / "base.pth").write_text(sysconfig.get_path("purelib"))
+        wanted = PEERS[peer][0], f"torch=={version('torch')}"
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *wanted], check=True)
+        (folder / "installed").touch()
+    return python
 
 
-def time_pfrl(packages):
-    script = Path(__file__).with_name("pfrl_pong.py")
-    return json.loads(python(script, SECONDS, PYTHONPATH=str(packages), **ALLOCATOR))
+def time_peer(peer, python, encoder, scratch):
+    script = ROOT / "benchmarks" / "peers" / f"{peer}_pong.py"
+    command = [python, script, encoder, PEERS[peer][1], str(SECONDS)]
+    variables = os.environ | ALLOCATOR | {"PYTHONPATH": str(ROOT)}
+    if peer == "rllib":
+        (scratch / "ray_bootstrap_config.yaml").write_text("{}")
+        command, variables = SEALED + command, variables | QUIET_RAY | {"HOME": str(scratch)}
+    return json.loads(subprocess.check_output(command, env=variables).splitlines()[-1])
 
 
-def time_drqn(run_dir):
-    limits = ["--max-time", 20 + SECONDS, "--eval-episodes", 0]  # replay fills first
-    python("-m", "drqn", "train", *WORKLOAD.split(), *limits, "--run-dir", run_dir)
-    summary = json.loads((run_dir / "summary.json").read_text())
-    row = json.loads((run_dir / "metrics.jsonl").read_text().splitlines()[-1])
-    figures = {name: summary[name] for name in ("steps_per_second", "replay_ratio")}
-    return figures | {"bytes_per_step": row["stored_bytes"] / row["stored_steps"]}
+def time_drqn(encoder, scratch):
+    flags = f"{WORKLOAD} {ENCODERS[encoder]} --max-time {FILL_SECONDS + SECONDS}".split()
+    command = [sys.executable, "-m", "drqn", "train", *flags, "--run-dir", scratch]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return json.loads((scratch / "summary.json").read_text())
 
 
-def main(rounds):
-    speeds = {"pfrl": [], "drqn": []}
-    with TemporaryDirectory() as folder:
-        packages = Path(folder, "packages")
-        peer = ["pfrl==0.4.0", "gym==0.26.2", "gym-notices"]
-        python("-m", "pip", "install", "--no-deps", "--target", packages, *peer)
-        for index in range(rounds):
-            both = {"pfrl": time_pfrl(packages), "drqn": time_drqn(Path(folder, str(index)))}
-            for name, figures in both.items():
-                print(name, json.dumps(figures), flush=True)
-                speeds[name].append(figures["steps_per_second"])
-    theirs, ours = median(speeds["pfrl"]), median(speeds["drqn"])
-    print(f"median steps/s: PFRL {theirs:.0f}, drqn {ours:.0f}, {ours / theirs:.2f} times as fast")
+def main(rounds, encoders):
+    pythons, speeds = {peer: install(peer) for peer in PEERS}, defaultdict(list)
+    for encoder in rounds * encoders:
+        for name in (*PEERS, "drqn"):
+            with TemporaryDirectory() as scratch:
+                if name in PEERS:
+                    found = time_peer(name, pythons[name], encoder, Path(scratch))
+                else:
+                    found = time_drqn(encoder, Path(scratch))
+            # Steps count only as far as they have been learned from: actors run a little ahead.
+            speed = found["steps_per_second"] * found["replay_ratio"] / RATIO
+            speeds[encoder, name].append(speed)
+            print(f"{encoder} {name}: {speed:.0f} steps/s", flush=True)
+    for (encoder, name), measured in speeds.items():
+        times = median(speeds[encoder, "drqn"]) / median(measured)
+        each = ", ".join(f"{speed:,.0f}" for speed in measured)
+        print(f"| {encoder} | {name} | {each} | {median(measured):,.0f} | {times:.2f} |")
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 3)
+    main(int(sys.argv[1]) if sys.argv[1:] else 3, sys.argv[2:] or list(ENCODERS))

@@ -1,10 +1,13 @@
 """Each preset, shrunk, through Redis. benchmarks/presets.py runs them at full size through Ray."""
 
+from pathlib import Path
+
 import pytest
 
 import drqn
 from drqn import presets
 from drqn.common.settings import Settings
+from drqn.launch.resolve import resolve
 
 SHRUNK = {
     "hidden_size": 16,
@@ -39,3 +42,21 @@ def test_a_preset_trains_resumes_and_evaluates(name, monkeypatch):
     assert second.run_dir == first.run_dir
     assert second.updates > first.updates > 0
     assert second.eval_return_mean is not None
+
+
+def test_a_cpu_learner_has_replay_hold_the_resnets_features_unless_told_otherwise():
+    def stores(**given):
+        return resolve(None, None, {"device": "cpu"} | given).settings.store_features
+
+    assert stores()
+    assert not any(stores(**no) for no in ({"store_features": False}, {"fine_tune": True}))
+
+
+def test_a_run_from_before_the_integer_trunk_resumes_in_floats():
+    sizes = SHRUNK | {"resnet_layers": 1, "eval_episodes": 0, "run_dir": "run"}
+    drqn.train(**sizes, resnet_int8=False, resnet_channels=0, total_steps=16)
+    config = Path("run/config.toml")
+    newer = ("resnet_int8", "resnet_channels", "store_features")
+    lines = config.read_text().splitlines(keepends=True)
+    config.write_text("".join(line for line in lines if not line.startswith(newer)))
+    assert drqn.train(**sizes, total_steps=200).updates > 0

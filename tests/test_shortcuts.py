@@ -74,7 +74,7 @@ def test_a_batch_of_pong_takes_the_shortcuts_and_has_the_plain_values_and_gradie
     batch, network = rig.batch(), rig.network
     fast = prepare(network, batch)
     assert isinstance(fast.trace, repeats.Repeats)
-    assert len(fast.twins.first) < 0.8 * fast.twins.index.numel()
+    assert len(fast.twins.first) < 0.8 * fast.twins.kind.numel()
     plain = Prepared(None, network.prepare(batch.trace.frames), None)
     weights = [weight for weight in network.parameters() if weight.requires_grad]
     ours, theirs = (

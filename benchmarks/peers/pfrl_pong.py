@@ -29,7 +29,7 @@ agent = pfrl.agents.DoubleDQN(
     episodic_update_len=work.TRACE,
 )
 envs = work.FlickeringPong("SameStep")
-obs, _ = envs.reset(seed=0)
+obs, _ = envs.reset()
 
 
 def play(learns):

@@ -155,7 +155,7 @@ class RoundedStages(nn.Sequential):
             conv.weight.copy_(torch.mul(*_rounded(conv.weight)))
         if len(sample):
             self.background.copy_(sample.median(dim=0).values)
-        self.background_map.copy_(super().forward(self.background[None])[0])
+        self.background_map.copy_(self._in_floats(self.background[None])[0])
         stem, pool, relu, *stages = trunk
         x = relu(pool(stem(normalize(torch.cat([self.background[None], _patterns(sample)])))))
         ranges = [x.max()]
@@ -171,7 +171,7 @@ class RoundedStages(nn.Sequential):
                 self._compile(units)
             change = self._program(frames).short().sub_(self._background_levels)
             return self.from_levels(change.clamp_(-LARGEST_CHANGE, LARGEST_CHANGE))
-        maps: Tensor = super().forward(frames)
+        maps = self._in_floats(frames)
         most = (LARGEST_CHANGE * self.units[-1]).to(maps.dtype)
         return (maps - self.background_map.to(maps.dtype)).clamp(-most, most)
 
@@ -180,6 +180,10 @@ class RoundedStages(nn.Sequential):
 
     def to_levels(self, features: Tensor) -> Tensor:
         return (features / self.units[-1]).round_().clamp_(-LARGEST_CHANGE, LARGEST_CHANGE).char()
+
+    def _in_floats(self, frames: Tensor) -> Tensor:
+        maps: Tensor = super().forward(frames)  # type: ignore[no-untyped-call]
+        return maps
 
     def _compile(self, units: list[float]) -> None:
         with torch.no_grad(), torch.autocast("cpu", enabled=False):

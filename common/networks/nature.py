@@ -47,7 +47,7 @@ class Layers(nn.Sequential):
     def forward(self, features: Tensor | Repeats) -> Tensor:
         if isinstance(features, Repeats):
             return convolve(features, self.convs)
-        maps: Tensor = super().forward(features)
+        maps: Tensor = super().forward(features)  # type: ignore[no-untyped-call]
         return maps
 
 

@@ -22,6 +22,7 @@ from .packed import Linear
 from .precision import choose_dtype, computing_in
 
 CPU = torch.device("cpu")
+LARGEST_DISCARDED = 512 * 512 * 9  # weights, in a layer that an own encoder may build and drop
 
 
 def dense(inputs: int, outputs: int) -> nn.Sequential:
@@ -54,7 +55,7 @@ class Twins(NamedTuple):
     """Rows with the same frame, previous action and reward, as blank rows often have."""
 
     first: Tensor  # [U], into the T × B rows: one of each kind
-    index: Tensor  # [T, B], into `first`
+    kind: Tensor  # [T, B], into `first`
 
 
 class Network(nn.Module):
@@ -138,7 +139,7 @@ class Network(nn.Module):
             inputs = self._core_inputs(
                 *(p.flatten(0, 1).index_select(0, twins.first) for p in rows)
             )
-            core = partial(self.core.shared, inputs.to(dtype), twins.index)
+            core = partial(self.core.shared, inputs.to(dtype), twins.kind)
         else:
             core = partial(self.core, self._core_inputs(*rows).to(dtype))
         with computing_in(dtype, self.device):
@@ -201,7 +202,7 @@ def host_copy(tensor: Tensor) -> Tensor:
 
 def _no_larger_than(weights: Mapping[str, Tensor]) -> RemovableHandle:
     """Refuses a layer before it is filled, so that a small file cannot ask for a huge network."""
-    most = max(weight.numel() for weight in weights.values())
+    most = max([LARGEST_DISCARDED, *(weight.numel() for weight in weights.values())])
 
     def check(module: nn.Module, name: str, parameter: nn.Parameter) -> None:
         if parameter.numel() > most:

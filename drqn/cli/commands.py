@@ -33,6 +33,8 @@ def train(arguments: Namespace) -> None:
     request = resolve(arguments.preset, arguments.config, _settings(arguments))
     from ..launch.train import run  # after the quick checks, since it imports torch
 
+    if request.settings.serial:  # then this process is every role's
+        keep_freed_memory()
     run(request, started)
 
 

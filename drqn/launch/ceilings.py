@@ -65,4 +65,4 @@ def count_operations(work: Callable[[], object]) -> int:
         }
     with FlopCounterMode(display=False, custom_mapping=formulas) as counter:
         work()
-    return counter.get_total_flops()
+    return int(counter.get_total_flops())

@@ -41,7 +41,8 @@ class Saver:
         steps = checkpoint.header.progress.env_steps
         self._folder.save_checkpoint(steps, encode_checkpoint(checkpoint))
         self.save_if_best(checkpoint)
-        if self._replay and (self._writing is None or self._writing.done()):
+        queued = self._writing and not (self._writing.running() or self._writing.done())
+        if self._replay and not queued:  # one that has begun would lack the latest steps
             self._writing = self._thread.submit(self._save_replay, self._replay)
 
     def finish(self, overdue: Callable[[], bool]) -> None:

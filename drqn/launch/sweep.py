@@ -16,7 +16,6 @@ from ..common.settings import REDIS_URL_VARIABLE
 from .grid import Cell
 from .interrupts import deferred_signals
 from .resolve import Values
-from .roles import WORKER_ENVIRONMENT
 
 LOG = "train.log"
 
@@ -90,7 +89,7 @@ def _share_machine(cells: Sequence[Cell], jobs: int | None) -> tuple[int, Values
 def _start(cell: Cell, more: Values) -> subprocess.Popen[bytes]:
     if (left := _time_left(cell)) is not None:
         more = more | {"max_time": max(left, 0.001)}
-    variables = WORKER_ENVIRONMENT | {"OMP_NUM_THREADS": "1"} | os.environ
+    variables = {"OMP_NUM_THREADS": "1"} | os.environ
     if url := cell.flags.get("redis_url"):
         variables[REDIS_URL_VARIABLE] = url
     with blaming(f"Starting {cell.folder.path}"):

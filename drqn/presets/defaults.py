@@ -10,8 +10,9 @@ LARGEST_NATURE_IMAGE = 256  # pixels a side; beyond it, the layer after the conv
 SMALLEST_CONV_PICTURE = 16  # below it, a perceptron does as well and is faster
 LARGEST_SCALE = 1024
 
-RESNET = {"resnet_int8": True, "resnet_channels": 32}  # under any preset
-ATARI = {"envs_per_actor": 32, "weight_interval": 50, "average_updates": 100}  # as in `pong`
+RESNET: dict[str, Any] = {"resnet_int8": True, "resnet_channels": 32}  # under any preset
+# As in the `pong` preset.
+ATARI: dict[str, Any] = {"envs_per_actor": 32, "weight_interval": 50, "average_updates": 100}
 
 # Clipping would change what a user's own rewards ask for, so they are rescaled. The core is not
 # shown them, so that the policy can be used where there are none.
@@ -31,7 +32,7 @@ OWN_IMAGES = {
 OWN_VECTORS = {
     "encoder": "mlp",
     "standardize": True,
-    "core": "gru",  # learns short memories in a third of the updates that an LSTM needs
+    "core": "gru",
     "hidden_size": 96,
     "envs_per_actor": 64,
     "trace_length": 24,

@@ -1,0 +1,77 @@
+import json
+import time
+from contextlib import ExitStack
+
+import pytest
+import torch
+from rig import small
+
+from drqn.cli.main import main
+from drqn.common.networks.network import Network
+from drqn.common.records import Spaces
+from drqn.launch import bench
+from drqn.launch.ceilings import count_operations
+from drqn.launch.stopwatch import Stopwatch
+from drqn.reports.bench import STAGES, Bench, Stage
+from drqn.reports.scaling import Measurement
+
+
+def whole(steps_per_second, busiest):
+    others = "updates_per_second replay_ratio weight_lag redis_in_mb_per_second"
+    unused = dict.fromkeys([*others.split(), "redis_out_mb_per_second", "actors", "live_actors"], 1)
+    return Measurement(steps_per_second=steps_per_second, bottleneck=busiest, **unused)
+
+
+def test_time_inside_a_watched_method_is_not_charged_to_its_caller(monkeypatch):
+    now = [0]
+    monkeypatch.setattr(time, "perf_counter", lambda: now[0])
+
+    class Worker:
+        def outer(self):
+            now[0] += 1
+            return self.inner(b"abc") + self.inner(b"d")
+
+        def inner(self, message):
+            now[0] += 10
+            return message
+
+    watch, plain = Stopwatch(lambda: None), Worker.inner
+    with ExitStack() as stack:
+        stack.enter_context(watch.watching(Worker, "outer", "a", None))
+        stack.enter_context(watch.watching(Worker, "inner", "b", lambda _, result: len(result)))
+        assert Worker().outer() == b"abcd"
+    assert (watch.seconds, watch.carried) == ({"a": 1, "b": 20}, {"b": 4})
+    assert Worker.inner is plain
+
+
+@pytest.mark.parametrize("width", [16, 512])
+def test_an_lstms_products_are_counted_however_it_runs(width):
+    core = Network(Spaces((3,), 2), small(hidden_size=width)).core
+    inputs, state = torch.ones(5, 3, width), torch.zeros(3, 2 * width)
+    assert count_operations(lambda: core(inputs, None, state)) == 2 * 15 * 8 * width**2
+
+
+@pytest.mark.parametrize(
+    ("cpus", "role", "stage"), [(2, None, "update"), (16, "actor", "emulator")]
+)
+def test_the_bottleneck_is_the_busiest_roles_unless_all_cpus_are_full(cpus, role, stage):
+    rates = dict.fromkeys(STAGES, 100_000) | {"emulator": 2_000, "update": 1_000}
+    stages = [Stage(name, rate, 2 * rate) for name, rate in rates.items()]
+    found = Bench.of(stages, whole(1_200, "actor"), cpus, on_gpu=False)
+    assert (found.busiest_role, found.bottleneck) == (role, stage)
+    assert found.whole.ceiling == pytest.approx(cpus / 0.00155)
+    assert found.actor.steps_per_second == pytest.approx(1 / 0.00053)
+    assert f"Bottleneck: {stage}" in str(found)
+
+
+def test_bench_finds_a_slow_environment(monkeypatch, capsys):
+    """The whole is timed as by `drqn scale`, whose test starts Ray."""
+    monkeypatch.setattr(bench, "trial", lambda *_: whole(400, "actor"))
+    task = ["--env", "toy_envs:Stamped-v0", "--env-kwargs", '{"delay": 0.002, "lengths": [30]}']
+    sizes = "--learning-starts 0 --envs-per-actor 4 --weight-interval 1 --hidden-size 8"
+    assert main(["bench", *task, *sizes.split(), "--measure", "0.5", "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert [stage["name"] for stage in found["stages"]] == list(STAGES)
+    assert all(stage["steps_per_second"] and stage["ceiling"] for stage in found["stages"])
+    assert found["bottleneck"] == "emulator"
+    assert found["stages"][0]["ceiling"] < 500
