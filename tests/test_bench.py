@@ -67,11 +67,11 @@ def test_the_bottleneck_is_the_busiest_roles_unless_all_cpus_are_full(cpus, role
 def test_bench_finds_a_slow_environment(monkeypatch, capsys):
     """The whole is timed as by `drqn scale`, whose test starts Ray."""
     monkeypatch.setattr(bench, "trial", lambda *_: whole(400, "actor"))
-    task = ["--env", "toy_envs:Stamped-v0", "--env-kwargs", '{"delay": 0.002, "lengths": [30]}']
+    task = ["--env", "toy_envs:Stamped-v0", "--env-kwargs", '{"delay": 0.001, "lengths": [30]}']
     sizes = "--learning-starts 0 --envs-per-actor 4 --weight-interval 1 --hidden-size 8"
-    assert main(["bench", *task, *sizes.split(), "--measure", "0.5", "--json"]) == 0
+    assert main(["bench", *task, *sizes.split(), "--measure", "2", "--json"]) == 0
     found = json.loads(capsys.readouterr().out)
     assert [stage["name"] for stage in found["stages"]] == list(STAGES)
     assert all(stage["steps_per_second"] and stage["ceiling"] for stage in found["stages"])
     assert found["bottleneck"] == "emulator"
-    assert found["stages"][0]["ceiling"] < 500
+    assert found["stages"][0]["ceiling"] < 1000

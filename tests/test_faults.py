@@ -40,7 +40,7 @@ def strike(run, title, number=signal.SIGKILL):
 def test_an_actor_is_replaced_while_training_goes_on(run, number):
     _, since = strike(run, "ray::ActorHost", number)
     assert any(row["live_actors"] == 1 and row["td_loss"] for row in since)
-    assert len(named(run[0], "ray::ActorHost")) == 2
+    wait_until(lambda: len(named(run[0], "ray::ActorHost")) == 2, 15)  # Ray's kill takes a while
 
 
 @pytest.mark.parametrize("title", ["ray::LearnerHost", "ray::ServerHost"])

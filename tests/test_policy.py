@@ -95,8 +95,7 @@ def test_onnx_runtime_gives_the_agents_values_and_actions_over_whole_episodes(ch
         NOISE | {"encoder": "conv", "frame_stack": 2},
         NOISE | {"encoder": "own_parts:Projected", "core": "own_parts:Leaky"},
         NOISE | {"encoder": "resnet18", "resnet_pool": True, "store_features": True},
-        NOISE
-        | {"encoder": "resnet18", "resnet_layers": 1, "resnet_int8": True, "store_features": True},
+        NOISE | {"encoder": "resnet18", "resnet_int8": True, "resnet_channels": 4},
     ],
     ids=str,
 )

@@ -67,7 +67,8 @@ def test_with_too_few_cpus_in_a_cluster_it_says_so_and_trains_on_those_there(cap
 
     from drqn.launch import placement, ray_crew
 
-    greedy = placement.anywhere() | {"num_cpus": ray.cluster_resources()["CPU"]}
+    greedy = placement.anywhere()
+    greedy.options["num_cpus"] = ray.cluster_resources()["CPU"]
     monkeypatch.setattr(ray_crew, "anywhere", lambda: greedy)
     monkeypatch.setattr(ray_crew, "PLACING_SECONDS", 0)
     result = drqn.train(env="CartPole-v1", address="auto", num_actors=2, total_steps=4000)
