@@ -56,6 +56,7 @@ def play_episodes(
     returns: list[float] = []
     lengths: list[int] = []
     while owed.any():
+        arena.percepts.obs[owed == 0] = 0  # these no longer count, and a blank frame costs nothing
         percepts = forgetful(arena.percepts) if wipe_memory else arena.percepts
         if endings := arena.step(agent.choose(percepts, epsilon, rng).actions):
             counted = owed[endings.envs] > 0

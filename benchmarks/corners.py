@@ -16,6 +16,7 @@ from tempfile import TemporaryDirectory
 import gymnasium
 import numpy as np
 
+import drqn
 from drqn import presets
 from drqn.common.rules import flag
 from drqn.common.settings import Settings
@@ -130,7 +131,8 @@ def time_runs():
     for run, episodes in (("first", 30), ("grid", 10_000)):
         command = timed("-m", "drqn", "eval", run, "--episodes", episodes)
         python = timed("-c", f"import drqn; drqn.evaluate({run!r}, {episodes})")
-        report(f"evaluating {episodes:,} episodes of {saved(run)['env']}", command, python)
+        steps = sum(drqn.evaluate(run, episodes).lengths)
+        report(f"evaluating {episodes:,} of {saved(run)['env']}, {steps:,} steps", command, python)
     rows = Path("grid/metrics.jsonl").read_text().splitlines()
     for seed in range(100):
         Path(copy := f"study/{seed}").mkdir(parents=True)
