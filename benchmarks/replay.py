@@ -25,6 +25,7 @@ from drqn.launch.crew import take_turn
 from drqn.launch.roles import PATIENCE, Inline
 from drqn.launch.services import private_services
 from drqn.learner.batch import chunk_ids
+from drqn.presets.defaults import RESNET
 from drqn.replay_server.reader import ReplayReader
 from drqn.replay_server.server import ReplayServer
 from drqn.replay_server.store import Address, Store
@@ -135,7 +136,9 @@ def act(address, settings, tape, weights):
 def ceiling(address, spaces, tape):
     weights = {"none": b"-"}
     for name, size in (("nature", 256), ("resnet18", 512)):
-        network = Network(spaces, replace(PONG, encoder=name, hidden_size=size))
+        network = Network(
+            spaces, replace(PONG, encoder=name, hidden_size=size, **RESNET).in_effect()
+        )
         weights[name] = save(network.acting_weights(trained=True))
     print("| Ratio | Weights, MB | Steps/s | Redis's core | Server's core | Bytes in, out a step |")
     for ratio, name in ((0.8, "none"), (4, "none"), (12, "none"), (4, "nature"), (4, "resnet18")):

@@ -12,6 +12,7 @@ from drqn.learner.graphs import GraphedUpdate
 from drqn.learner.optimizers import Optimizer, learning_rate
 from drqn.learner.unroll import prepare, unroll
 from drqn.learner.update import Update
+from drqn.presets.defaults import RESNET
 
 IMAGES = {"env": "toy_envs:Noise-v0", "flicker": 0.5, "burn_in": 2}
 LONG = {"env_kwargs": {"lengths": [30], "rewards": [0, 1, -1]}}
@@ -98,6 +99,7 @@ def test_the_resnet_trains_and_is_published_only_when_fine_tuned(make_rig, fine_
         {"burn_in": 2, "frame_stack": 2},
         {"window_start": "carried", "core_window": 3},
         {"algorithm": "ppo", "core": "qmdp", "planner": "fib"},
+        {"env": IMAGES["env"], "encoder": "resnet18"} | RESNET,
     ],
 )
 def test_an_update_uses_no_operation_that_would_wait_for_a_gpu(make_rig, changes):
@@ -119,9 +121,11 @@ def test_an_update_uses_no_operation_that_would_wait_for_a_gpu(make_rig, changes
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
-@pytest.mark.parametrize("encoder", ["nature", "resnet18"])
-def test_graphed_bf16_updates_follow_eager_fp32_ones_within_five_percent(make_rig, encoder):
-    rig = make_rig(encoder=encoder, **IMAGES, **LONG)
+@pytest.mark.parametrize(
+    "network", [{"encoder": "nature"}, {"encoder": "resnet18"}, {"encoder": "resnet18"} | RESNET]
+)
+def test_graphed_bf16_updates_follow_eager_fp32_ones_within_five_percent(make_rig, network):
+    rig = make_rig(**network, **IMAGES, **LONG)
     rig.play()
     settings = replace(rig.settings, precision="auto")
     eager, device = new_update(rig), torch.device("cuda", 0)

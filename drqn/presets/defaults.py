@@ -32,7 +32,7 @@ OWN_IMAGES = {
 OWN_VECTORS = {
     "encoder": "mlp",
     "standardize": True,
-    "core": "gru",
+    "core": "gru",  # learns short memories in a third of the updates that an LSTM needs
     "hidden_size": 96,
     "envs_per_actor": 64,
     "trace_length": 24,
