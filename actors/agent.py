@@ -42,8 +42,8 @@ class Agent:
         features = np.zeros((len(obs), *stored.obs_shape), stored.obs_dtype)
         if (visible := not_blank(obs)).any():
             with torch.inference_mode():
-                seen = network.features(torch.from_numpy(obs[visible])).float()
-                features[visible] = network.encoder.to_stored(seen).view(-1, *stored.obs_shape)
+                seen = network.stored(torch.from_numpy(obs[visible]))
+                features[visible] = seen.view(-1, *stored.obs_shape)
         return replace(percepts, obs=features)
 
     @torch.inference_mode()

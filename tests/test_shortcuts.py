@@ -102,6 +102,7 @@ def test_the_integer_trunk_follows_the_one_in_floats(view, layers):
     frames = torch.from_numpy(probe(find_task(chosen.env), replace(chosen, seed=1)).sample[99::40])
     features = fast.features(frames).float()
     assert 0.01 < distance(features, exact.features(frames)) < 0.3
-    stored = fast.encoder.to_stored(features)
-    assert distance(fast.encoder.from_stored(stored), features) < 0.01
+    assert distance(fast.encoder.from_stored(fast.stored(frames)), features) < 0.01
+    rounded = exact.encoder.from_stored(exact.stored(frames))
+    assert (rounded - exact.features(frames)).abs().max() < 0.51 * exact.encoder.fixed.units[-1]
     assert not fast.features(fast.encoder.fixed.background[None]).any()

@@ -23,9 +23,10 @@ class Encoder(nn.Module):
     def initialize(self, sample: Tensor) -> None:
         """Called once, on the network that begins a new run, with some visible observations."""
 
-    def to_stored(self, features: Tensor) -> Tensor:
+    def stored(self, obs: Tensor) -> Tensor:
         """`fixed`'s output, as replay holds it under --store-features."""
-        return features
+        features: Tensor = self.fixed(obs)
+        return features.float()
 
     def from_stored(self, stored: Tensor) -> Tensor:
         return stored

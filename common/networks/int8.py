@@ -117,7 +117,8 @@ class _Program:
 
     def __call__(self, frames: Tensor) -> Tensor:
         count, height, width, _ = frames.shape
-        padded = self._border.repeat(count, height + 6, width + 6, 1)
+        padded = self._border.repeat(width + 6).repeat(count, height + 6, 1)
+        padded = padded.unflatten(2, (width + 6, -1))
         padded[:, 3:-3, 3:-3] = frames
         x = pool_bytes(self._stem(padded.permute(0, 3, 1, 2)))
         for block in self._blocks:
@@ -166,11 +167,8 @@ class RoundedStages(nn.Sequential):
         self.units.copy_(torch.stack(ranges).clamp(min=1e-6) / LARGEST_LEVEL)
 
     def forward(self, frames: Tensor) -> Tensor:
-        if self._fast and frames.is_cpu and all(units := self.units.tolist()):
-            if units != self._compiled_for:  # weights come with their units
-                self._compile(units)
-            change = self._program(frames).short().sub_(self._background_levels)
-            return self.from_levels(change.clamp_(-LARGEST_CHANGE, LARGEST_CHANGE))
+        if self._in_integers(frames):
+            return self.from_levels(self.levels(frames))
         maps = self._in_floats(frames)
         most = (LARGEST_CHANGE * self.units[-1]).to(maps.dtype)
         return (maps - self.background_map.to(maps.dtype)).clamp(-most, most)
@@ -178,8 +176,18 @@ class RoundedStages(nn.Sequential):
     def from_levels(self, levels: Tensor) -> Tensor:
         return levels.flatten(1).to(active_dtype(levels.device)).mul_(self.units[-1])
 
-    def to_levels(self, features: Tensor) -> Tensor:
-        return (features / self.units[-1]).round_().clamp_(-LARGEST_CHANGE, LARGEST_CHANGE).char()
+    def levels(self, frames: Tensor) -> Tensor:
+        """The output in units, as signed bytes."""
+        if self._in_integers(frames):
+            if (units := self.units.tolist()) != self._compiled_for:  # they come with the weights
+                self._compile(units)
+            change = self._program(frames).short().sub_(self._background_levels).flatten(1)
+        else:
+            change = (self.forward(frames).float() / self.units[-1]).round_()
+        return change.clamp_(-LARGEST_CHANGE, LARGEST_CHANGE).char()
+
+    def _in_integers(self, frames: Tensor) -> bool:
+        return self._fast and frames.is_cpu and all(self.units.tolist())
 
     def _in_floats(self, frames: Tensor) -> Tensor:
         maps: Tensor = super().forward(frames)  # type: ignore[no-untyped-call]

@@ -61,7 +61,7 @@ class Twins(NamedTuple):
 class Network(nn.Module):
     """Use in three stages: `prepare` distinct frames, `embed` them, then `unroll` over time.
 
-    With --store-features, a frame is what `features` made of an observation.
+    With --store-features, a frame is what `stored` made of an observation.
     """
 
     told: Tensor
@@ -103,6 +103,10 @@ class Network(nn.Module):
         with computing_in(self.dtype, self.device):
             features: Tensor = self.encoder.fixed(obs)
         return features
+
+    def stored(self, obs: Tensor) -> Tensor:
+        with computing_in(self.dtype, self.device):
+            return self.encoder.stored(obs)
 
     def prepare(self, frames: Tensor) -> Tensor:
         if not self.settings.store_features:

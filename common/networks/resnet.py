@@ -55,10 +55,10 @@ class ResNet18(Encoder):
         if isinstance(self.fixed, RoundedStages):
             self.fixed.calibrate(sample)
 
-    def to_stored(self, features: Tensor) -> Tensor:
+    def stored(self, obs: Tensor) -> Tensor:
         if isinstance(self.fixed, RoundedStages):
-            return self.fixed.to_levels(features).view(torch.uint8)
-        return features
+            return self.fixed.levels(obs).view(torch.uint8)
+        return super().stored(obs)
 
     def from_stored(self, stored: Tensor) -> Tensor:
         if isinstance(self.fixed, RoundedStages):
