@@ -14,7 +14,7 @@ setup: .venv/installed
 train: setup
 	@echo "Training for up to five minutes, after start-up. On Pong, -21 is random play."
 	@echo "With a large GPU and 16 CPUs, the default preset is sized to start winning in that time."
-	@echo "Without a GPU it will still lose: use ARGS='pong-cpu --max-time 1h' to see it learn."
+	@echo "Without a GPU it will still lose: use ARGS='pong-cpu --max-time 20m' to see it learn."
 	$(BIN)/drqn train --max-time 5m $(ARGS)
 
 test: setup
