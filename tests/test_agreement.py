@@ -7,7 +7,7 @@ from rig import observations
 
 from drqn.actors.agent import Agent
 from drqn.actors.environments.arena import Arena
-from drqn.common.networks.network import Network
+from drqn.common.networks.trunk import Trunk
 from drqn.common.records import NO_ACTION
 from drqn.launch.crew import take_turn
 from drqn.learner.unroll import prepare, unroll
@@ -133,10 +133,8 @@ def test_with_stored_features_the_trunk_sees_each_frame_once_and_only_in_the_act
     rig = make_rig(
         **IMAGES | POOLED, env_kwargs={"lengths": [16]}, store_features=True, core_window=16
     )
-    learner, seen, features = rig.learner(), [], Network.features
-    monkeypatch.setattr(
-        Network, "features", lambda network, obs: seen.append(len(obs)) or features(network, obs)
-    )
+    learner, seen, forward = rig.learner(), [], Trunk.forward
+    monkeypatch.setattr(Trunk, "forward", lambda trunk, x: seen.append(len(x)) or forward(trunk, x))
     rig.play()
     for _ in range(3):
         take_turn(learner)
