@@ -35,6 +35,9 @@ class Actor:
         self._noise = HeldNoise(arena.count, settings.hold_steps, rng)
         self._version = -1
         self._scores: list[tuple[float, int]] = []
+        self._scored = np.zeros(arena.count, bool)
+        self._reward, self._reported = 0.0, 0
+        self.steps = 0  # played so far
 
     def wait(self) -> bool:
         room = self._replay.has_room()  # first, since new weights may come while it waits
@@ -56,7 +59,10 @@ class Actor:
     def report(self) -> ActorReport:
         scores, self._scores = self._scores, []
         epsilon = None if self._settings.on_policy else float(self._epsilon().mean())
-        return ActorReport(self._index, scores, epsilon, self._version)
+        played = self.steps - self._reported, self._reward
+        self._reward, self._reported = 0.0, self.steps
+        envs = self._arena.count, int(self._scored.sum())
+        return ActorReport(self._index, scores, epsilon, self._version, *played, *envs)
 
     def close(self) -> None:
         self._arena.close()
@@ -75,7 +81,12 @@ class Actor:
         else:
             actions = self._noise.choose(q, epsilon, percepts.prev_action, percepts.legal)
             self._recorder.add(percepts, state_before)
-        if endings := self._arena.step(actions):
+        endings = self._arena.step(actions)
+        self.steps += self._arena.count
+        self._reward += float(self._arena.percepts.prev_reward.sum())
+        if endings:
+            self._reward += float(endings.final.prev_reward.sum())
+            self._scored[endings.envs] = True
             final = self._agent.perceive(endings.final)
             self._recorder.end(replace(endings, final=final), self._agent.state)
             self._scores += zip(endings.returns.tolist(), endings.lengths.tolist(), strict=True)

@@ -1,14 +1,18 @@
 """The raw score of a policy."""
 
-from dataclasses import dataclass, replace
+import time
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ..common.notices import figure, notice
 from ..common.records import NO_ACTION, Percepts
 from .agent import Agent
 from .environments.arena import Arena
 
 RESAMPLES = 2000
+ENDLESS_SECONDS = 60  # in which no episode has ended
+NOTICE_SECONDS = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,22 +23,36 @@ class Evaluation:
     return_interval: tuple[float, float] | None  # 95%, of the mean; None for a single episode
     flicker: float
     epsilon: float
-    env_steps: int  # that the policy was trained for
+    env_steps: int  # this and the next: that the policy was trained for
+    updates: int
+    episodes_cut: int  # by evaluation, before the environment ended them
     score_kept: float | None = None  # the share of a positive score without flicker, if known
     return_mean_with_memory: float | None = None  # if the scores above are with memory wiped
 
     def __str__(self) -> str:
         interval = self.return_interval
-        spread = f" (95% interval {interval[0]:.2f} to {interval[1]:.2f})" if interval else ""
+        spread = f" (95% interval {' to '.join(map(figure, interval))})" if interval else ""
         kept = "" if self.score_kept is None else f" ({self.score_kept:.0%} of the score kept)"
-        wiped, plural = "", "s" * (len(self.returns) > 1)
+        remarks, plural = "", "s" * (len(self.returns) > 1)
+        if not self.updates:
+            remarks += " and no update, so it has learned nothing"
         if (whole := self.return_mean_with_memory) is not None:
-            wiped = f", with its memory wiped at every step; it scores {whole:.2f} with it"
+            remarks += f", with its memory wiped at every step; it scores {figure(whole)} with it"
+        if self.episodes_cut:
+            remarks += f"; {self.episodes_cut} had to be cut, at {max(self.lengths):,} steps"
         return (
-            f"score {self.return_mean:.2f}{spread} over {len(self.returns)} episode{plural}, "
+            f"score {figure(self.return_mean)}{spread} over {len(self.returns)} episode{plural}, "
             f"flicker {self.flicker:g}{kept}, epsilon {self.epsilon:g}, "
-            f"after {self.env_steps:,} steps{wiped}"
+            f"after {self.env_steps:,} steps{remarks}"
         )
+
+
+@dataclass(slots=True)
+class Episodes:
+    returns: list[float] = field(default_factory=list)
+    lengths: list[int] = field(default_factory=list)
+    terminated: list[bool] = field(default_factory=list)
+    abandoned: int = 0  # of them
 
 
 def forgetful(percepts: Percepts) -> Percepts:
@@ -50,20 +68,33 @@ def play_episodes(
     epsilon: float,
     rng: np.random.Generator,
     wipe_memory: bool = False,
-) -> tuple[list[float], list[int]]:
-    """Returns and lengths. Each environment has a quota: the first to finish are the short ones."""
+    endless_after: float = np.inf,
+) -> Episodes:
+    """Each environment has a quota, since the first episodes to end are the short ones.
+
+    Play is abandoned if none has ended for a minute, and for `endless_after` steps.
+    """
     owed = np.bincount(np.arange(episodes) % arena.count, minlength=arena.count)
-    returns: list[float] = []
-    lengths: list[int] = []
+    played, ended_at = Episodes(), (told_at := time.monotonic())
     while owed.any():
         arena.percepts.obs[owed == 0] = 0  # these no longer count, and a blank frame costs nothing
         percepts = forgetful(arena.percepts) if wipe_memory else arena.percepts
-        if endings := arena.step(agent.choose(percepts, epsilon, rng).actions):
-            counted = owed[endings.envs] > 0
+        endings, now = arena.step(agent.choose(percepts, epsilon, rng).actions), time.monotonic()
+        if endings and (counted := owed[endings.envs] > 0).any():
             owed[endings.envs[counted]] -= 1
-            returns += endings.returns[counted].tolist()
-            lengths += endings.lengths[counted].tolist()
-    return returns, lengths
+            played.returns += endings.returns[counted].tolist()
+            played.lengths += endings.lengths[counted].tolist()
+            played.terminated += endings.terminated[counted].tolist()
+            ended_at = now
+        elif now - ended_at > ENDLESS_SECONDS and arena.lengths[owed > 0].min() > endless_after:
+            played.returns += arena.returns[owed > 0].tolist()
+            played.lengths += arena.lengths[owed > 0].tolist()
+            played.abandoned = int(np.count_nonzero(owed))
+            break
+        if now - told_at > NOTICE_SECONDS:
+            told_at, longest = now, arena.lengths[owed > 0].max(initial=0)
+            notice(f"{len(played.returns)} of {episodes} have ended; one is at step {longest:,}.")
+    return played
 
 
 def bootstrap_interval(scores: list[float], rng: np.random.Generator) -> tuple[float, float] | None:

@@ -32,12 +32,13 @@ class Policy:
         """Call it when a new episode begins."""
         self._state = None
 
-    def act(self, obs: Any, reward: float = 0.0, action_mask: Any = None) -> Any:
+    def act(self, obs: Any, reward: float = 0.0, action_mask: Any = ...) -> Any:
         """Greedy, unless it was trained on-policy: then it samples.
 
-        `reward` is the last step's, and 0.0 after a reset.
+        `reward` is the last step's, and 0.0 after a reset. A mask of None allows every action.
         """
-        masks = self._masks(obs, action_mask)
+        masks = self._masks(obs, None) if action_mask is ... else action_mask
+        masks = mask_within(obs) if masks is None and self._settings.action_masks else masks
         actions, self._state = self._choose(
             self.read(obs)[None], self._state, reward, None if masks is None else [masks], False
         )
@@ -82,7 +83,10 @@ class Policy:
         inputs = map(torch.from_numpy, (obs, previous, rewards, memory))
         q, memory = (part.numpy() for part in self._step(*inputs))
         if masks is not None:
-            q = np.where([legal_actions(self._spaces, mask) for mask in masks], q, ILLEGAL)
+            legal = [
+                legal_actions(self._spaces, mask, self._settings.mask_layout) for mask in masks
+            ]
+            q = np.where(legal, q, ILLEGAL)
         if self._settings.on_policy and not deterministic:
             q = with_gumbel_noise(q, self._rng)
         choices = q.argmax(axis=1)

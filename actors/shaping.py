@@ -36,7 +36,7 @@ def find_shaping(settings: Settings, task: Task) -> Shaping | None:
     if settings.shaping == "none":
         return None
     if settings.shaping == "assault":
-        if not task.is_atari or task.entry.kwargs["game"] != "assault":
+        if not task.is_atari or task.game(settings).game != "assault":
             raise DrqnError(f"--shaping assault is for ALE/Assault-v5, not {settings.env}.")
         return assault_bonus
     shaping: Shaping = load_own(settings.shaping)

@@ -18,6 +18,7 @@ import torch
 
 import drqn
 from drqn.actors.agent import Agent
+from drqn.actors.environments.task import find_task
 from drqn.common.networks.network import CPU, Network
 from drqn.common.networks.precision import set_up_gpu
 from drqn.common.records import NO_ACTION
@@ -29,7 +30,7 @@ TIE = 1e-4  # between two values, which fp32's rounding may put in either order
 
 def by_evaluation(run):
     rng, agent, rows, values = np.random.default_rng(0), Agent(run.network(), 1), [], []
-    with closing(run.task().arena(run.settings, 1, rng)) as arena:
+    with closing(find_task(run.settings.env).arena(run.settings, 1, rng)) as arena:
         for _ in range(STEPS):
             rows.append(replace(arena.percepts, obs=arena.percepts.obs.copy()))
             values.append(agent.choose(arena.percepts, 0.0, rng).q[0])

@@ -86,20 +86,27 @@ class ChunkDecoder:
     """Never makes more than `max_rows` frames of a chunk, whatever its bytes claim."""
 
     def __init__(self, spaces: Spaces, state_size: int, max_rows: int) -> None:
-        self._spaces, self._state_size, self._max_rows = spaces, state_size, max_rows
+        self._spaces, self._state_size, self.max_rows = spaces, state_size, max_rows
         self._unpack = msgpack.Decoder(_Payload).decode
         self._decompressor = zstandard.ZstdDecompressor()
 
     def decode(self, payloads: Sequence[bytes]) -> Decoded:
         try:
             return self._join([self._unpack(payload) for payload in payloads])
-        except (DecodeError, ValueError, zstandard.ZstdError) as error:
+        except (DecodeError, RecursionError, ValueError, zstandard.ZstdError) as error:
             raise DrqnError(f"Replay holds a damaged chunk ({error}).") from error
+
+    def count_rows(self, payload: bytes) -> int:
+        """Raises DecodeError unless its rows and its state are whole."""
+        chunk = self._unpack(payload)
+        if len(chunk.rows) % ROW.itemsize or len(chunk.state) != self._state_size * STATE.itemsize:
+            raise DecodeError("a chunk of another network")
+        return len(chunk.rows) // ROW.itemsize
 
     def _join(self, chunks: list[_Payload]) -> Decoded:
         lengths = np.array([len(chunk.rows) for chunk in chunks]) // ROW.itemsize
-        if lengths.max() > self._max_rows:
-            raise ValueError("too many rows")
+        if not 0 < lengths.min() <= lengths.max() <= self.max_rows:
+            raise ValueError("too many rows, or none")
         rows = np.frombuffer(b"".join(chunk.rows for chunk in chunks), ROW)
         states = np.frombuffer(b"".join(chunk.state for chunk in chunks), STATE)
         legal = np.frombuffer(b"".join(chunk.legal for chunk in chunks), np.uint8)

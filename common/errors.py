@@ -1,8 +1,12 @@
 """The error that users are meant to read."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+
+from .notices import notice
+
+INTERRUPTED = 130
 
 
 class DrqnError(Exception):
@@ -41,3 +45,15 @@ def blaming(activity: str) -> Iterator[None]:
         raise
     except Exception as error:
         raise DrqnError(f"{activity} failed ({describe(error)}).") from error
+
+
+def exit_status(command: Callable[[], object]) -> int:
+    """Runs a command, and turns its failure into one line."""
+    try:
+        command()
+    except DrqnError as error:
+        notice(f"drqn: {error}")
+        return 1
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return 0

@@ -9,10 +9,12 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 Source = dict[str, Any]
 
 WORD_BUCKETS = 64
+UNLIKE = 30  # times the range of one row or column, which that of a whole picture stays within
 
 
 class Leaf(NamedTuple):
@@ -54,3 +56,14 @@ def picture_axis(source: Source, smallest: int) -> int | None:
     shape = source["shape"] if source["kind"] == "array" else []
     sides = [min(shape[axis : axis + 2]) for axis in range(len(shape) - 1)]
     return sides.index(max(sides)) if sides and max(sides) >= smallest else None
+
+
+def is_picture(cells: NDArray[Any], axis: int) -> bool:
+    """Whether a sample [N, ...] of an array is alike along `axis` and the next, as no table is."""
+    grid = np.moveaxis(cells, (axis + 1, axis + 2), (1, 2))
+    for channel in np.moveaxis(grid.reshape(*grid.shape[:3], -1), 3, 0):
+        spans = np.ptp(channel.astype(float), axis=0)
+        lines = np.concatenate([spans.max(0), spans.max(1)])
+        if spans.any() and np.ptp(channel[:, spans > 0]) > UNLIKE * lines[lines > 0].min():
+            return False
+    return True

@@ -13,3 +13,8 @@ def notice(message: object) -> None:
 @cache
 def notice_once(message: str) -> None:
     notice(message)
+
+
+def figure(value: float) -> str:
+    """A score for people: two decimals, or three significant figures if that shows more."""
+    return f"{value:.2f}" if abs(value) >= 0.1 or not value else f"{value:.3g}"

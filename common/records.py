@@ -58,6 +58,27 @@ class Percepts:
     legal: Array | None = None  # [N, A], under --action-masks
 
 
+@dataclass(frozen=True, slots=True)
+class Profile:
+    """What a little random play shows of an environment, without flicker."""
+
+    spaces: Spaces
+    sample: Array  # of its observations
+    rewards: Array  # of each step
+    step_seconds: float  # of one copy, with no network
+    returns: list[float]  # this and the next two: of each episode that ended
+    lengths: list[int]
+    terminated: list[bool]
+    varies: bool  # whether the observation ever changed
+    repeatable: bool = True  # whether a seed decides the play
+    clash: str | None = None  # why each copy needs a process of its own
+    offers_masks: bool = False
+    stray: str | None = None  # an observation outside its space
+    normalizer: str | None = None  # a wrapper that keeps statistics of its own
+    draws: bool = False  # whether it has the render mode rgb_array
+    declared: tuple[str, ...] = ("the screen", "the game's own")  # its two spaces
+
+
 def not_blank(obs: Array) -> Array:
     """Which observations hold anything but zeros. [N, ...] -> [N]."""
     return np.asarray(obs.reshape(len(obs), -1).view(np.uint8).max(axis=1) > 0)
@@ -104,6 +125,7 @@ class WindowRef(Struct, frozen=True, array_like=True, gc=False):
     continues: bool = False  # follows the window in the same place of the previous plan
     weight: float = 1.0
     context: Count = 0  # rows before the first that the chunks hold for its stack of frames
+    start: Count = 0  # steps of the episode before the first row
 
 
 class Plan(Struct, frozen=True, array_like=True):
@@ -137,6 +159,10 @@ class ActorReport:
     scores: list[tuple[float, int]]  # raw return and length of episodes since the last report
     epsilon: float | None  # mean over environments; None for a policy that samples
     weights_version: int
+    steps: int = 0  # this and the next: since the last report
+    reward: float = 0.0
+    envs: int = 0
+    envs_scored: int = 0  # that have ended an episode
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import TYPE_CHECKING, Any
 
 from .values import Parser
@@ -18,12 +19,21 @@ class Condition:
     holds: Callable[["Settings"], bool]
 
 
+class Scope(IntEnum):
+    """How much of a run a setting decides. Every kind but the first may change on resuming."""
+
+    FIXED = 0  # which experiment it is
+    TUNABLE = 1  # the same, though a run that is named by its folder may go on with another value
+    EFFORT = 2  # how far and how fast the experiment is taken
+    INCIDENTAL = 3  # where it runs, and how it is logged and scored
+
+
 @dataclass(frozen=True, slots=True)
 class Rule:
     parse: Parser
     help: str
     needs: Condition | None
-    adjustable: bool  # may differ when a run resumes
+    scope: Scope
 
 
 def setting(
@@ -31,10 +41,10 @@ def setting(
     parse: Parser,
     help: str,
     needs: Condition | None = None,
-    adjustable: bool = False,
+    scope: Scope = Scope.FIXED,
     secret: bool = False,
 ) -> Any:
-    metadata = {"rule": Rule(parse, help, needs, adjustable)}
+    metadata = {"rule": Rule(parse, help, needs, scope)}
     if isinstance(default, dict):
         return field(default_factory=default.copy, metadata=metadata)
     return field(default=default, repr=not secret, metadata=metadata)

@@ -7,11 +7,13 @@ from typing import Any
 from . import values
 from .errors import DrqnError, suggestion
 from .parts import CORES, ENCODERS
-from .rules import Condition, Rule, flag, setting, when
+from .rules import Condition, Rule, Scope, flag, setting, when
 from .values import choice, choice_or_own, count, number
 
 REDIS_URL_VARIABLE = "DRQN_REDIS_URL"
 ROUND_STEPS = 256  # about how many steps the actors play, together, between their writes to replay
+
+TUNABLE, EFFORT, INCIDENTAL = Scope.TUNABLE, Scope.EFFORT, Scope.INCIDENTAL
 
 ATARI = Condition("to Atari games", lambda s: s.sticky is not None)
 NOT_ATARI = Condition("to environments other than Atari games", lambda s: s.sticky is None)
@@ -35,6 +37,10 @@ ON_POLICY = when("algorithm", "policy-gradient", "ppo")
 Q_HEAD = Condition(
     "with --algorithm q-learning and a --core other than qmdp",
     lambda s: Q_LEARNING.holds(s) and HAS_HEAD.holds(s),
+)
+BOUNDED_VALUES = Condition(
+    "to Q-learning with --rewards clipped, and without --shaping or --core qmdp",
+    lambda s: Q_HEAD.holds(s) and s.rewards == "clipped" and s.shaping == "none",
 )
 PRIORITIZED = when("sampling", "prioritized")
 RANDOM_WINDOWS = Condition(
@@ -61,7 +67,7 @@ class Settings:
     # The task
     env: str = setting("ALE/Pong-v5", values.text, "a Gymnasium id, or module:Id")
     env_kwargs: dict[str, Any] = setting(
-        {}, values.table, "arguments of the environment, as a JSON object", NOT_ATARI
+        {}, values.table, "arguments of the environment, as a JSON object"
     )
     wrappers: tuple[str, ...] = setting(
         (), values.calls, "innermost first: Gymnasium's TimeLimit(50), or module:Name(size=2)",
@@ -69,11 +75,20 @@ class Settings:
     )  # fmt: skip
     env_dir: str | None = setting(
         None, values.text, "folder that holds your own modules (default: the working one)",
-        adjustable=True,
+        scope=INCIDENTAL,
     )  # fmt: skip
     action_masks: bool = setting(
         False, values.switch, "choose only legal actions; on wherever the environment gives a mask",
         NOT_ATARI,
+    )  # fmt: skip
+    mask_layout: str = setting(
+        "parts", choice(["parts", "combinations"]),
+        "what a mask has an entry for where both would fit: parts or combinations",
+        Condition("with action masks", lambda s: s.action_masks and s.uses("action_masks")),
+    )  # fmt: skip
+    isolate_envs: bool = setting(
+        False, values.switch, "give each copy a process; on wherever copies are found to clash",
+        NOT_ATARI, scope=INCIDENTAL,
     )  # fmt: skip
     flicker: float = setting(0.5, number(0, 1), "probability that an observation is blank")
     sticky: float | None = setting(
@@ -123,8 +138,8 @@ class Settings:
         SMALL_FEATURES,
     )  # fmt: skip
     standardize: bool = setting(
-        False, values.switch, "centre and scale each input, by a little random play",
-        when("encoder", "mlp"),
+        False, values.switch, "centre and scale each input, so that its units do not matter",
+        when("encoder", "mlp", "conv"),
     )  # fmt: skip
     frame_stack: int = setting(1, count(1, 64), "latest observations that the encoder sees")
     core: str = setting(
@@ -161,14 +176,14 @@ class Settings:
 
     # Acting
     num_envs: int = setting(
-        16, count(1, 2**20), "environments in all, which the actors share out", adjustable=True
+        16, count(1, 2**20), "environments in all, which the actors share out", scope=TUNABLE
     )
     num_actors: int = setting(
         0, count(0, 4096), "actor processes; 0 is as many as the CPUs allow and the run can use",
-        adjustable=True,
+        scope=EFFORT,
     )  # fmt: skip
     envs_per_actor: int | None = setting(
-        None, count(1, 4096), "makes --num-envs this many times the actors", adjustable=True
+        None, count(1, 4096), "makes --num-envs this many times the actors", scope=TUNABLE
     )
     exploration: str = setting(
         "linear", choice(["linear", "ladder", "sqrt-geometric"]),
@@ -190,18 +205,18 @@ class Settings:
 
     # Replay
     replay_steps: int = setting(
-        1_000_000, count(1, 10**13), "most steps that replay holds", adjustable=True
+        1_000_000, count(1, 10**13), "most steps that replay holds", scope=TUNABLE
     )
     replay_bytes: int | None = setting(
         None, values.size, "most memory that replay takes, such as 4GB (default: half of it)",
-        adjustable=True,
+        scope=TUNABLE,
     )  # fmt: skip
     replay_ratio: float = setting(
         12.0, number(0, 10_000), "steps in the loss for each new step; 0 runs free", Q_LEARNING
     )
     learning_starts: int = setting(
         30_000, count(0, 10**13), "steps played before the first update", Q_LEARNING,
-        adjustable=True,
+        scope=TUNABLE,
     )  # fmt: skip
     sampling: str = setting(
         "uniform", choice(["uniform", "prioritized"]), "uniform or prioritized", RANDOM_WINDOWS
@@ -238,6 +253,13 @@ class Settings:
         0.0, number(0, 0.99), "share of an action's shortfall from the best that its target loses",
         Q_LEARNING,
     )  # fmt: skip
+    expectile: float = setting(
+        0.5, number(0.01, 0.99), "of the targets that values fit; over 0.5 is optimistic",
+        Q_LEARNING,
+    )  # fmt: skip
+    hl_gauss: bool = setting(
+        False, values.switch, "learn each value as a histogram, by cross-entropy", BOUNDED_VALUES
+    )
     target_interval: int = setting(
         100, count(1, 10**9), "updates between copies to the target network", Q_LEARNING
     )
@@ -259,6 +281,10 @@ class Settings:
     rewards: str = setting(
         "clipped", choice(["clipped", "rescaled", "raw"]),
         "clipped to [-1, 1]; raw; or rescaled: raw rewards with value rescaling",
+    )  # fmt: skip
+    normalize_rewards: bool = setting(
+        False, values.switch, "centre and scale rewards for learning, so that their units do not "
+        "matter", when("rewards", "rescaled", "raw"),
     )  # fmt: skip
     reward_scale: float = setting(
         1.0, number(1e-9, 1e9), "factor on rewards, for learning alone, before --rewards applies"
@@ -292,59 +318,61 @@ class Settings:
     # The run
     seed: int = setting(0, count(0, 2**63 - 1), "seed of the network, actors and sampling")
     total_steps: int = setting(
-        5_000_000, count(1, 10**13), "steps of the whole run, over all calls", adjustable=True
+        5_000_000, count(1, 10**13), "steps of the whole run, over all calls", scope=EFFORT
     )
     max_time: float | None = setting(
-        None, values.duration, "training time of this call: 90s, 10m, 2h", adjustable=True
+        None, values.duration, "training time of this call: 90s, 10m, 2h", scope=EFFORT
     )
     run_dir: str | None = setting(
         None, values.text, "folder to write or resume (default: one in runs/ for these settings)",
-        adjustable=True,
+        scope=INCIDENTAL,
     )  # fmt: skip
     device: str = setting(
-        "auto", values.device, "the learner's: auto, cpu, cuda or cuda:N", adjustable=True
+        "auto", values.device, "the learner's: auto, cpu, cuda or cuda:N", scope=INCIDENTAL
     )
     precision: str = setting(
         "auto", choice(["auto", "bf16", "fp32"]),
-        "bf16, fp32, or auto: bf16 for images where the processor has it", adjustable=True,
+        "bf16, fp32, or auto: bf16 for images where the processor has it", scope=TUNABLE,
     )  # fmt: skip
     average_updates: int = setting(
         1, count(1, 10**6), "latest updates over which the saved policy's weights are averaged",
-        adjustable=True,
+        scope=TUNABLE,
     )  # fmt: skip
     eval_episodes: int = setting(
-        10, count(0, 10**6), "episodes of the evaluation that ends a call", adjustable=True
+        10, count(0, 10**6), "episodes of the evaluation that ends a call", scope=INCIDENTAL
     )
     eval_epsilon: float = setting(
-        0.001, number(0, 1), "probability of a random action in evaluation", adjustable=True
+        0.001, number(0, 1), "probability of a random action in evaluation", scope=INCIDENTAL
     )
-    eval_max_steps: int = setting(
-        27_000, count(1, 10**9), "steps after which evaluation cuts an episode", adjustable=True
-    )
+    eval_max_steps: int | None = setting(
+        None, count(1, 10**9),
+        "steps after which evaluation cuts an episode (default: once it seems endless)",
+        scope=INCIDENTAL,
+    )  # fmt: skip
     log_interval: int = setting(
-        5_000, count(1, 10**13), "steps between rows of metrics", adjustable=True
+        5_000, count(1, 10**13), "steps between rows of metrics", scope=INCIDENTAL
     )
     checkpoint_interval: float = setting(
-        120.0, values.duration, "seconds, or a time such as 5m, between saves", adjustable=True
+        120.0, values.duration, "seconds, or a time such as 5m, between saves", scope=INCIDENTAL
     )
     save_replay: bool = setting(
         False, values.switch, "save replay with each checkpoint, and resume from it", Q_LEARNING,
-        adjustable=True,
+        scope=INCIDENTAL,
     )  # fmt: skip
     silence_limit: float = setting(
         300.0, values.duration, "seconds without an answer, after which a role counts as hung",
-        IN_PARALLEL, adjustable=True,
+        scope=INCIDENTAL,
     )  # fmt: skip
     address: str | None = setting(
         None, values.ray_address, "a Ray cluster to join from its head: auto or HOST:PORT",
-        IN_PARALLEL, adjustable=True,
+        IN_PARALLEL, scope=INCIDENTAL,
     )  # fmt: skip
     redis_url: str | None = setting(
         None, values.text, "your own Redis (default: $DRQN_REDIS_URL, or else a private one)",
-        adjustable=True, secret=True,
+        scope=INCIDENTAL, secret=True,
     )  # fmt: skip
     serial: bool = setting(
-        False, values.switch, "run the roles in turn in one process, repeatably", adjustable=True
+        False, values.switch, "run the roles in turn in one process, repeatably", scope=INCIDENTAL
     )
 
     def envs_of(self, actor: int) -> range:
@@ -374,15 +402,17 @@ class Settings:
         Fresh windows lie end to end instead, so their chunks divide the trace.
         """
         if self.on_policy:
-            return next(rows for rows in range(16, 0, -1) if self.trace_length % rows == 0)
+            lengths = (*range(16, 5, -1), *range(17, self.trace_length), self.trace_length)
+            return next(rows for rows in lengths if self.trace_length % rows == 0)
         if self.window_start != "stored":
             return 32
         return min(self.trace_length, max(8, self.trace_length // 2))
 
-    def own_modules(self) -> list[str]:
+    def own_modules(self, network_only: bool = False) -> list[str]:
         """Those that settings name by an import path."""
         wrappers = (values.call(wrapper)[0] for wrapper in self.wrappers)
-        paths = (self.env, *wrappers, self.shaping, self.encoder, self.core)
+        task = () if network_only else (self.env, *wrappers, self.shaping)
+        paths = (*task, self.encoder, self.core)
         return [path.rpartition(":")[0].removesuffix(".py") for path in paths if ":" in path]
 
     def uses(self, name: str) -> bool:

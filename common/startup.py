@@ -1,10 +1,17 @@
-"""For processes that are drqn's own, and never a caller's."""
+"""How a process of drqn's own starts. A caller's gets only the check."""
 
 import ctypes
 import gc
 import sys
 
+from .errors import DrqnError
+
 TRIM_THRESHOLD, MMAP_MAX = -1, -4  # glibc's numbers for these options
+
+
+def check_system() -> None:
+    if sys.platform.startswith("win"):
+        raise DrqnError("drqn needs Linux or macOS, as Redis does; on Windows, run it under WSL 2.")
 
 
 def collect_garbage_rarely() -> None:

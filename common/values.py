@@ -110,7 +110,7 @@ def choice_or_own(options: Iterable[str]) -> Parser:
             return word.lower()
         if not re.fullmatch(IMPORT_PATH, word):
             raise ValueError(f"one of {', '.join(options)}, or module:name")
-        return word
+        return word.replace(".py:", ":")
 
     return parse
 
@@ -118,11 +118,11 @@ def choice_or_own(options: Iterable[str]) -> Parser:
 def call(written: str) -> tuple[str, list[Any], dict[str, Any]]:
     """The parts of `module:Name(1, size=2)`. Only literals are read, and nothing is run."""
     found = re.fullmatch(rf"\s*({IMPORT_PATH}|\w+)\s*(\(.*\))?\s*", written, re.DOTALL)
-    with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+    with suppress(SyntaxError, TypeError, ValueError, RecursionError, MemoryError):
         node = ast.parse(f"f{found and (found[2] or '()')}", mode="eval").body
         if found and isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
             named = {str(word.arg): ast.literal_eval(word.value) for word in node.keywords}
-            return found[1], list(map(ast.literal_eval, node.args)), named
+            return found[1].replace(".py:", ":"), list(map(ast.literal_eval, node.args)), named
     raise ValueError("names such as TimeLimit(50) or module:Name(size=2), with literal arguments")
 
 
@@ -143,7 +143,7 @@ def table(value: object) -> dict[str, Any]:
     """Only what JSON can hold, so that a run folder gives back exactly what was passed."""
     try:
         parsed = json.loads(value if isinstance(value, str) else json.dumps(value))
-    except (TypeError, ValueError):
+    except (RecursionError, TypeError, ValueError):
         parsed = None
     if not isinstance(parsed, dict):
         raise ValueError('a JSON object such as {"size": 9}')

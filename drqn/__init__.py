@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .common.errors import DrqnError
+from .common.startup import check_system
 
 if TYPE_CHECKING:
     from .launch.train import train
@@ -24,4 +25,5 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    check_system()
     return getattr(import_module(_HOMES[name], __name__), name)

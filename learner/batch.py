@@ -32,6 +32,7 @@ class Batch(NamedTuple):
     log_prob: Tensor  # [T, B]: of each action, under the policy that sampled it
     bonus: Tensor  # [T, B]: from reward shaping
     legal: Tensor  # [T + 1, B, A], or [T + 1, B, 0] if actions are not masked
+    t: Tensor  # [T, B]: steps of the episode before each
 
     def tensors(self) -> list[Tensor]:
         return [*self.burn_in, *self.trace, *self[2:]]
@@ -89,6 +90,7 @@ class BatchBuilder:
             log_prob=self._tensor(decoded.rows["log_prob"][acted]),
             bonus=self._tensor(decoded.rows["bonus"][acted]),
             legal=self._tensor(np.unpackbits(bits, axis=-1, count=self._mask_size).view(bool)),
+            t=self._tensor(t + burn_in + [window.start for window in plan.windows]),
         )
 
     def _rows(

@@ -9,12 +9,13 @@ from typing import Any
 from msgspec import DecodeError, Struct, json
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
-from torch import Tensor, uint8
+from torch import Tensor, ones_like, uint8, zeros_like
 
 from ..common.errors import DrqnError, describe
+from ..common.networks.units import takes_units
 from ..common.records import Progress, Spaces
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class DamagedCheckpointError(DrqnError):
@@ -60,6 +61,17 @@ def encode_checkpoint(checkpoint: Checkpoint) -> bytes:
     return save(checkpoint.tensors, metadata)
 
 
+def _migrate(checkpoint: Checkpoint, version: int) -> None:
+    tensors, header = checkpoint.tensors, checkpoint.header
+    if version < 2:  # it also held the background's map, which follows from the rest
+        tensors.pop("online/encoder.fixed.background_map", None)
+    standardized = version < 3 and header.settings.get("standardize")  # in the given units
+    if standardized and takes_units(header.spaces, header.settings.get("atari_view")):
+        scale = tensors["online/encoder.fixed.1.scale"]
+        tensors["online/encoder.units.centre"] = zeros_like(scale)
+        tensors["online/encoder.units.gain"] = ones_like(scale)
+
+
 def read_checkpoint(path: Path) -> Checkpoint:
     try:
         with safe_open(path, "pt") as file:
@@ -70,8 +82,8 @@ def read_checkpoint(path: Path) -> Checkpoint:
             tensors = {name: file.get_tensor(name) for name in names}
         if metadata["crc32"] != _checksum(metadata["header"], tensors):
             raise ValueError("wrong checksum")
-        if version == 1:  # it also held the background's map, which follows from the rest
-            tensors.pop("online/encoder.fixed.background_map", None)
-        return Checkpoint(json.decode(metadata["header"], type=Header), tensors)
-    except (DecodeError, KeyError, SafetensorError, ValueError) as error:
+        checkpoint = Checkpoint(json.decode(metadata["header"], type=Header), tensors)
+        _migrate(checkpoint, version)
+        return checkpoint
+    except (DecodeError, KeyError, SafetensorError, TypeError, ValueError, RecursionError) as error:
         raise DamagedCheckpointError(f"{path} is damaged ({describe(error)}).") from error

@@ -5,9 +5,10 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from ..common.networks.units import RewardUnits
 from ..common.settings import Settings
 from .batch import Batch
-from .loss import Loss, Targets, mean_of_steps, of_taken_actions, regression
+from .loss import Loss, Targets, mean_of_steps, of_taken_actions
 
 
 def clipped_gain(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
@@ -22,14 +23,16 @@ def standardized(values: Tensor, batch: Batch) -> Tensor:
 
 
 class PolicyLoss:
-    def __init__(self, settings: Settings, device: torch.device) -> None:
-        self._targets, self._settings = Targets(settings, device), settings
+    def __init__(
+        self, settings: Settings, device: torch.device, units: RewardUnits | None = None
+    ) -> None:
+        self._targets, self._settings = Targets(settings, device, units), settings
 
     def __call__(self, online: Tensor, target: Tensor | None, batch: Batch) -> Loss:
         """`online` is [T + 1, B, A + 1]: logits, then the baseline. There is no target network."""
         log_policy, baseline = online[..., :-1].log_softmax(-1), online[..., -1]
         returns = self._targets(baseline, batch)
-        fit = regression(baseline[:-1], returns, batch)
+        fit = self._targets.fit(baseline[:-1], returns, batch)
         advantage = standardized(returns - baseline[:-1].detach(), batch)
         # Where the weights that acted are these, the ratio is 1 and its gradient that of log π.
         # Elsewhere it corrects for the updates since: a window may have begun before the last.

@@ -3,8 +3,6 @@
 import torch
 from torch import Tensor
 
-RESCALE_SLOPE = 1e-3
-
 
 def double_q_values(online: Tensor, target: Tensor) -> Tensor:
     """The target network's value of the online network's choice. [T, B, A] -> [T, B]."""
@@ -29,18 +27,6 @@ def multistep_returns(
     values = values.double()
     errors = rewards + discounts * values[1:] - values[:-1]
     return values[:-1] + weights @ torch.where(valid, errors, 0)
-
-
-def rescale(x: Tensor) -> Tensor:
-    """R2D2's h(x) = sign(x)(√(|x| + 1) − 1) + εx, in a form that keeps its digits near zero."""
-    return x / ((x.abs() + 1).sqrt() + 1) + RESCALE_SLOPE * x
-
-
-def unscale(y: Tensor) -> Tensor:
-    """The inverse of `rescale`. With u = √(|x| + 1) − 1, εu² + (1 + 2ε)u = |y|."""
-    linear = 1 + 2 * RESCALE_SLOPE
-    u = 2 * y.abs() / (linear + (linear**2 + 4 * RESCALE_SLOPE * y.abs()).sqrt())
-    return y.sign() * u * (u + 2)
 
 
 def window_priorities(errors: Tensor, valid: Tensor) -> Tensor:

@@ -29,7 +29,9 @@ class Update:
             if self._target.on_cpu:
                 self._target.cast_for_acting()
         self.average = WeightAverage(self._trained, settings.average_updates)
-        self._loss = (PolicyLoss if settings.on_policy else QLoss)(settings, device)
+        loss = PolicyLoss if settings.on_policy else QLoss
+        self._loss = loss(settings, device, self.online.reward_units)
+        self._lacks_units = False
         self._max_grad_norm = settings.max_grad_norm
         self.optimizer = Optimizer(self._trained, settings, device)
         shape = (settings.batch_size, self.online.core.state_size)
@@ -45,10 +47,19 @@ class Update:
     @torch.no_grad()
     def look_ahead(self, batch: Batch) -> tuple[Prepared, Tensor | None]:
         """The part that no gradient step affects, so it may run beside the update before."""
+        if self._lacks_units:
+            self._complete_units(batch)
         prepared = prepare(self.online, batch)
         if self._target is None:
             return prepared, None
         return prepared, unroll(self._target, batch, prepared, self._target_state)
+
+    def _complete_units(self, batch: Batch) -> None:
+        units, settings = self.online.encoder.units, self.online.settings
+        assert units is not None
+        index = batch.trace.frame_index[settings.frame_stack - 1 : -1]
+        seen = batch.valid & (index > 0) if settings.flicker else batch.valid
+        units.complete(batch.trace.frames.index_select(0, index.flatten()), seen.flatten())
 
     def learn(self, batch: Batch, prepared: Prepared, target_q: Tensor | None) -> Tensor:
         loss = self._loss(unroll(self.online, batch, prepared, self._online_state), target_q, batch)
@@ -86,6 +97,7 @@ class Update:
         """A new run's checkpoint has only the online network."""
         online = part(tensors, "online")
         self.online.load_state_dict(online)
+        self._lacks_units = any(not online[n].all() for n in online if n == "encoder.units.gain")
         self.average.restore(tensors)
         if self._target is not None:
             self._target.load_state_dict(online | part(tensors, "target"))

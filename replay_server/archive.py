@@ -10,13 +10,15 @@ from itertools import count
 from pathlib import Path
 
 from msgspec import DecodeError, msgpack
+from msgspec.structs import replace
 
+from ..common.codec import ChunkDecoder
 from ..common.errors import DrqnError
 from ..common.notices import notice
 from ..common.records import ChunkHeader
 from .store import Key, Store
 
-FORMAT = b"drqn replay 1\n"
+FORMAT, FORMAT_1 = b"drqn replay 2\n", b"drqn replay 1\n"
 FRAME = struct.Struct("<II")
 PAGE_CHUNKS = 128
 
@@ -24,25 +26,31 @@ Page = list[tuple[ChunkHeader, bytes]]
 
 
 def export_replay(store: Store) -> Iterator[bytes]:
-    """The parts of the file. The run goes on meanwhile, and chunks that it evicts are left out."""
+    """The parts of the file. The run goes on meanwhile, and chunks that it evicts are left out.
+
+    It raises LookupError if Redis has lost the replay, or is still being filled again.
+    """
+    filling = store.counters("filled")
     yield FORMAT
-    client, headers, after = store.redis, store.key(Key.HEADERS), b"-"
+    client, headers, first = store.redis, store.key(Key.HEADERS), b"-"
     newest = client.xrevrange(headers, count=1)
-    while newest and (entries := client.xrange(headers, after, newest[0][0], PAGE_CHUNKS)):
+    while newest and (entries := client.xrange(headers, first, newest[0][0], PAGE_CHUNKS)):
         payloads = client.hmget(store.key(Key.CHUNKS), [chunk_id for chunk_id, _ in entries])
         pairs = zip(entries, payloads, strict=True)
         page = msgpack.encode([(msgpack.decode(e[1][b"m"]), chunk) for e, chunk in pairs if chunk])
         yield FRAME.pack(len(page), zlib.crc32(page)) + page
-        after = b"(" + entries[-1][0]
+        milliseconds, serial = entries[-1][0].split(b"-")
+        first = b"%s-%d" % (milliseconds, int(serial) + 1)
+    if store.counters("filled") != filling:
+        raise LookupError("Redis has lost this run")
 
 
-def import_replay(store: Store, path: Path, max_bytes: int, chunk_length: int) -> int:
+def import_replay(store: Store, path: Path, max_bytes: int, decoder: ChunkDecoder) -> int:
     """Fill a newly opened store with the newest `max_bytes` of a file. Returns the steps."""
     steps, serials = 0, count(1)
     try:
         for page in _pages(path, max_bytes):
-            if not all(h.fits(chunk_length) and h.size == len(chunk) for h, chunk in page):
-                raise DecodeError("wrong size of chunk")
+            _check(page, decoder)
             with store.redis.pipeline(transaction=False) as pipeline:
                 for header, chunk in page:
                     chunk_id = f"0-{next(serials)}"
@@ -50,24 +58,39 @@ def import_replay(store: Store, path: Path, max_bytes: int, chunk_length: int) -
                     pipeline.hset(store.key(Key.CHUNKS), chunk_id, chunk)
                     steps += header.steps
                 pipeline.execute()
-    except (DecodeError, struct.error) as error:
+    except (DecodeError, RecursionError, struct.error) as error:
         notice(f"{path} is damaged ({error}), so only its first {steps:,} steps are used.")
     store.redis.hincrby(store.key(Key.COUNTERS), "empty_at", -steps)
     return steps
 
 
+def _check(page: Page, decoder: ChunkDecoder) -> None:
+    for header, chunk in page:
+        fits = header.fits(decoder.max_rows) and header.size == len(chunk)
+        if not (fits and decoder.count_rows(chunk) == header.rows):
+            raise DecodeError("wrong size of chunk")
+
+
 def _pages(path: Path, max_bytes: int) -> Iterator[Page]:
     size = path.stat().st_size
     with path.open("rb") as file:
-        if (line := file.readline(64)) != FORMAT:
+        if (line := file.readline(64)) not in (FORMAT, FORMAT_1):
             if line.startswith(b"drqn replay "):
                 raise DrqnError(f"{path} has a format that needs a newer drqn.")
             raise DecodeError("not a replay file")
         while frame := file.read(FRAME.size):
             length, checksum = FRAME.unpack(frame)
             left = size - file.tell()
-            page = file.read(min(length, left))
-            if zlib.crc32(page) != checksum:
+            content = file.read(min(length, left))
+            if zlib.crc32(content) != checksum:
                 raise DecodeError("wrong checksum")
             if left <= max_bytes:
-                yield msgpack.decode(page, type=Page)
+                page = msgpack.decode(content, type=Page)
+                yield page if line == FORMAT else [_with_masks(*pair) for pair in page]
+
+
+def _with_masks(header: ChunkHeader, chunk: bytes) -> tuple[ChunkHeader, bytes]:
+    """Format 1's earlier files lack a chunk's fourth part, which is empty without masks."""
+    parts = msgpack.decode(chunk, type=list[bytes])
+    chunk = msgpack.encode(parts + [b""] * (len(parts) == 3))
+    return replace(header, size=len(chunk)), chunk

@@ -43,7 +43,7 @@ class Episode:
         ids = [self.chunk_ids[at] for at in range(first, last // self.chunk_length + 1)]
         ending = self.ending if last == self.steps else Ending.RUNNING
         offset, steps = start - first * self.chunk_length, last - start - burn_in
-        return WindowRef(ids, offset, burn_in, steps, ending, continues, weight, context)
+        return WindowRef(ids, offset, burn_in, steps, ending, continues, weight, context, start)
 
 
 Evicted = tuple[Episode, int, bytes]  # and the position and id of its chunk

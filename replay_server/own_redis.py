@@ -1,27 +1,36 @@
 """A Redis that the user names with --redis-url."""
 
 from pathlib import Path
+from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import redis
 
 from ..common.errors import DrqnError, describe
-from .store import connect
+from .store import Address, Key, Store
+
+OLDEST = 5  # release of Redis: the first with streams
 
 
-def check_server(url: str) -> int | None:
-    """Refuse a Redis that cannot hold a run. Returns its free bytes, if it has a limit."""
+def check_server(url: str, run_id: str = "") -> int | None:
+    """Refuse a Redis that cannot hold a run. Returns the bytes that it has for one, if known.
+
+    Those include the keys that this run left there, which it is about to clear.
+    """
     try:
         parts = urlsplit(url)
         place = parts.netloc.rpartition("@")[2] or parts.path
-        client = connect(url, timeout=3, retries=0)
+        store = Store(Address(url, run_id), timeout=3, retries=0)
     except ValueError:
         raise DrqnError(
             "--redis-url must look like redis://:PASSWORD@HOST:PORT, rediss://… or unix:///PATH."
         ) from None
     try:
-        with client:
-            memory = client.info("memory")
+        with store.redis as client:
+            memory, server = client.info("memory"), client.info("server")
+            _check_kind(place, server)
+            keys = filter(client.exists, map(store.key, Key))
+            left = sum(client.memory_usage(key, samples=0) or 0 for key in keys)
     except (redis.RedisError, TypeError) as error:  # the latter from an unknown option in the URL
         raise DrqnError(f"Could not use Redis at {place} ({describe(error)}).") from None
     if (policy := memory.get("maxmemory_policy", "")).startswith("allkeys"):
@@ -30,7 +39,14 @@ def check_server(url: str) -> int | None:
             "set it to noeviction."
         )
     limit = memory.get("maxmemory") or memory.get("total_system_memory")
-    return limit - memory["used_memory"] if limit else None
+    return max(1, limit - memory["used_memory"] + left) if limit else None
+
+
+def _check_kind(place: str, server: dict[str, Any]) -> None:
+    if (mode := server.get("redis_mode", server.get("server_mode"))) in ("cluster", "sentinel"):
+        raise DrqnError(f"Redis at {place} runs in {mode} mode, and drqn needs a single server.")
+    if int((release := str(server.get("redis_version", OLDEST))).partition(".")[0]) < OLDEST:
+        raise DrqnError(f"Redis at {place} is release {release}, and drqn needs {OLDEST} or later.")
 
 
 def is_local(url: str) -> bool:

@@ -12,7 +12,7 @@ from redis.retry import Retry
 class Key(StrEnum):
     CHUNKS = "chunks"  # hash: chunk id -> payload
     HEADERS = "headers"  # stream: one entry for each stored chunk, whose id it gives
-    COUNTERS = "counters"  # hash: steps, episodes, empty_at, and each actor's last round
+    COUNTERS = "counters"  # hash: steps, episodes, empty_at, filled, and each actor's last round
     PROGRESS = "progress"  # stream, actors -> server: steps and episodes played
     ALLOWANCE = "allowance"  # stream, server -> actors: the steps that they may play up to
     PLANS = "plans"  # stream, server -> learner

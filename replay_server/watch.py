@@ -1,5 +1,6 @@
 """The driver's end of Redis: it opens a run there, and notices when Redis has lost it."""
 
+import time
 from contextlib import suppress
 from enum import Enum, auto
 from functools import partial
@@ -34,11 +35,15 @@ class RedisWatch:
         self._server = client.info("server").get("run_id")
         client.hset(self._counters, mapping=counters)
 
+    def mark_filled(self) -> None:
+        """With all that the run had saved. Only from here on may replay be saved again."""
+        self._store.redis.hset(self._counters, "filled", time.time_ns())
+
     def health(self) -> Health:
         """A Redis that has restarted counts as emptied: what it reloads may be out of date."""
         try:
             with self._store.redis.pipeline(transaction=False) as pipeline:
-                server, opened = pipeline.info("server").hexists(self._counters, "steps").execute()
+                server, opened = pipeline.info("server").hexists(self._counters, "filled").execute()
         except redis.RedisError:
             return Health.UNREACHABLE
         return Health.INTACT if opened and server.get("run_id") == self._server else Health.EMPTIED

@@ -6,6 +6,7 @@ from concurrent.futures import Executor, Future
 from .store import Key, Store
 
 TIMEOUT = 300  # seconds
+MOST_BYTES = 500_000_000  # Redis's limit for a value is 512 MiB
 
 
 class WeightPublisher:

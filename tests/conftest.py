@@ -9,7 +9,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 torch.set_num_threads(1)
 
-SLOWEST = ("test_ray", "test_processes", "test_first_gpu", "test_faults", "test_manual")
+SLOWEST = (
+    "test_lost_work",
+    "test_awkward",
+    "test_ray",
+    "test_processes",
+    "test_first_gpu",
+    "test_faults",
+    "test_manual",
+)
 
 
 def pytest_collection_modifyitems(items):

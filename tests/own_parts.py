@@ -40,12 +40,12 @@ class Waiting(Leaky):
 
 
 class Counting(Leaky):
-    """It changes with every call, which a CUDA graph would freeze."""
+    """It changes with every update, which a CUDA graph would freeze."""
 
-    calls = 0
+    calls = 1
 
     def forward(self, inputs, state):
-        self.calls += 1
+        self.calls += torch.is_grad_enabled()
         outputs, state = super().forward(inputs, state)
         return self.calls * outputs, state
 
@@ -53,3 +53,39 @@ class Counting(Leaky):
 class Misshapen(Leaky):
     def forward(self, inputs, state):
         return inputs, state[:, 1:]
+
+
+class Noisy(nn.Module):
+    def __init__(self, hidden_size):
+        super().__init__()
+        self.state_size, self.gru = hidden_size, nn.GRU(hidden_size, hidden_size, 2, dropout=0.5)
+
+    def forward(self, inputs, state):
+        return self.gru(inputs)[0], state
+
+
+class Complex(Leaky):
+    def __init__(self, hidden_size):
+        super().__init__(hidden_size)
+        self.phases = nn.Parameter(torch.ones(hidden_size, dtype=torch.complex64))
+
+
+class Roomy(Leaky):
+    def __init__(self, hidden_size):
+        super().__init__(hidden_size)
+        self.state_size = 10_000
+
+    def forward(self, inputs, state):
+        return inputs, state
+
+
+class Mixing(nn.Module):
+    def __init__(self, shape, hidden_size):
+        super().__init__()
+
+    def forward(self, obs):
+        return obs - obs.mean(0)
+
+
+def volume(shape, hidden_size):
+    return nn.Sequential(nn.Unflatten(1, (1, shape[0])), nn.Conv3d(1, 2, 3, 8))

@@ -7,8 +7,8 @@ import torch
 from safetensors.torch import load, save
 
 from drqn.actors.environments.task import find_task
-from drqn.actors.probe import probe
-from drqn.common.networks.network import host_copy, initial_network
+from drqn.actors.profile import profile
+from drqn.common.networks.network import first_network, host_copy
 from drqn.common.records import Progress
 from drqn.common.settings import Settings
 from drqn.launch.crew import take_turn
@@ -44,8 +44,8 @@ def small(**changes):
 
 def opinionated_network(settings):
     """A new network's Q-values are all zero, which would let any two agree."""
-    found = probe(find_task(settings.env), settings)
-    network = initial_network(found.spaces, settings, found.sample)
+    found = profile(find_task(settings.env), settings)
+    network = first_network(found, settings)
     generator = torch.Generator().manual_seed(0)
     for weight in network.output.parameters():  # the qmdp core has none
         torch.nn.init.normal_(weight, std=0.3 * (weight.dim() > 1), generator=generator)
@@ -65,6 +65,7 @@ class Rig:
         self.job = Job(settings, task, network.spaces, Progress(), address, "cpu", 1, replay_bytes)
         self.store, self.watch = self.job.store(), RedisWatch(address)
         self.watch.open(Progress())
+        self.watch.mark_filled()
         self.server = make_replay_server(self.job)
         self.actors = [make_actor(self.job, index) for index in range(settings.num_actors)]
         self.reader = ReplayReader(self.store, settings, 0)

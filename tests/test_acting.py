@@ -137,7 +137,8 @@ def test_no_state_survives_a_reset(make_rig, q_log, user):
 def evaluate(count, episodes, **changes):
     settings, rng = small(**changes), np.random.default_rng(0)
     arena = find_task(settings.env).arena(settings, count, rng)
-    return play_episodes(arena, Agent(opinionated_network(settings), count), episodes, 0.0, rng)
+    played = play_episodes(arena, Agent(opinionated_network(settings), count), episodes, 0.0, rng)
+    return played.returns, played.lengths
 
 
 def test_evaluation_does_not_favour_short_games():

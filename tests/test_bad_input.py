@@ -127,7 +127,7 @@ def test_the_sentence_names_the_cause(refusal, command, words):
         ("seed = true", "--seed must be a whole number"),
         ("core = lstm", "line 1"),
         ("n_step = 3", "--n-step would be ignored"),
-        ("format_version = 2", "needs a newer drqn"),
+        ("format_version = 3", "needs a newer drqn"),
         pytest.param("#" * 2_000_000, "over 1 MB", id="huge"),
     ],
 )

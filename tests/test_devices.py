@@ -1,8 +1,6 @@
 """Which device a run takes, on hosts whose cards and driver are made up."""
 
 import os
-import subprocess
-import sys
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -89,12 +87,11 @@ def test_the_cells_of_a_sweep_are_spread_over_the_cards(host, monkeypatch):
     host("H100", "H100")
     devices = []
 
-    def start(cell, more):
-        devices.append(more["device"])
-        return subprocess.Popen([sys.executable, "-c", ""])
+    def start(cell, share):
+        devices.append(share["device"])
+        return mock.Mock(device=share["device"])
 
-    monkeypatch.setattr(sweep, "_start", start)
-    monkeypatch.setattr(sweep, "_report", lambda *_: True)
+    monkeypatch.setattr(sweep, "Job", start)
     assert main(["sweep", "--env", "CartPole-v1", "--seeds", "4", "--jobs", "4"]) == 0
     assert devices == 2 * ["cuda:0", "cuda:1"]
 

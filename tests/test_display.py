@@ -12,7 +12,9 @@ def monitor(actor_busy, learner_busy):
     watching = Monitor(Progress(), time.monotonic())
     watching.absorb(
         [
-            Shift(ActorReport(0, [(1.0, 5), (4.0, 5)], 0.5, 0), actor_busy, 1.0),
+            Shift(
+                ActorReport(0, [(1.0, 5), (4.0, 5)], 0.5, 0, envs=2, envs_scored=2), actor_busy, 1.0
+            ),
             Shift(LearnerReport(3, [], 0.1), learner_busy, 1.0),
             Shift(ReplayReport(Progress(250)), 0.1, 1.0),
         ]

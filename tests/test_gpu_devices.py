@@ -9,7 +9,7 @@ from fake_cuda import CUDA, OnlyOnDevice, fake_cuda
 from recipes import RECIPES, recipe
 
 from drqn.actors.environments.task import find_task
-from drqn.actors.survey import survey
+from drqn.actors.profile import profile
 from drqn.common.networks.network import CPU
 from drqn.common.settings import Settings
 from drqn.learner import loss
@@ -21,7 +21,7 @@ HOPPER, TURING = (9, 0), (7, 5)
 
 @cache
 def spaces_of(env, atari_view):
-    return survey(find_task(env), Settings(env=env, atari_view=atari_view), 0, 0).spaces
+    return profile(find_task(env), Settings(env=env, atari_view=atari_view), steps=1).spaces
 
 
 def batch_on_device(network):
@@ -48,6 +48,7 @@ def batch_on_device(network):
         log_prob=empty(length, size),
         bonus=empty(length, size),
         legal=empty(length + 1, size, spaces.num_actions * settings.action_masks, dtype=torch.bool),
+        t=empty(length, size, dtype=torch.int64),
     )
 
 

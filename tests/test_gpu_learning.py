@@ -14,7 +14,7 @@ from safetensors.torch import load
 from taped_graphs import taped_graphs
 
 from drqn.actors.environments.task import find_task
-from drqn.actors.probe import probe
+from drqn.actors.profile import profile
 from drqn.common.networks.network import CPU, Network
 from drqn.common.networks.precision import set_up_gpu
 from drqn.common.ports import Shift
@@ -89,7 +89,7 @@ class Recording(NamedTuple):
 @pytest.fixture
 def record(make_rig, monkeypatch):
     monkeypatch.setattr("drqn.common.settings.ROUND_STEPS", 128)
-    monkeypatch.setattr("drqn.actors.probe.STEPS", 16)
+    monkeypatch.setattr("drqn.actors.profile.STEPS", 16)
 
     def record(name, **changes):
         full = recipe(name)
@@ -205,9 +205,9 @@ def test_a_gpu_gives_the_very_levels_that_actors_do(card, view, layers, componen
     settings = small(env="ALE/Assault-v5", sticky=0.25, atari_view=view, precision="auto")
     shape = {"resnet_layers": layers, "resnet_components": components}
     settings = replace(settings, encoder="resnet18", resnet_int8=True, **shape)
-    with mock.patch("drqn.actors.probe.STEPS", 16):
+    with mock.patch("drqn.actors.profile.STEPS", 16):
         acting = opinionated_network(settings)
-    frames = torch.from_numpy(probe(find_task(settings.env), settings).sample[99::40])
+    frames = torch.from_numpy(profile(find_task(settings.env), settings).sample[99::40])
     expected = acting.encoder.stored(frames)
     with card.in_use(settings, acting.spaces):
         learning = Network(acting.spaces, settings, card.device)

@@ -2,9 +2,14 @@
 
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
-from drqn.learner.loss import QLoss
-from drqn.learner.returns import rescale
+import drqn
+from drqn.common.networks.histogram import Histogram
+from drqn.common.networks.scale import rescale, true_values
+from drqn.common.networks.units import RewardUnits
+from drqn.learner.loss import QLoss, Targets
 
 CPU = torch.device("cpu")
 
@@ -80,3 +85,48 @@ def test_loss_is_the_weighted_huber_mean_over_real_steps(make_rig):
     loss = QLoss(rig.settings, CPU)(q, q, batch)
     assert loss.value.item() == pytest.approx((2.5 + 0.5 * 0.125) / 2)
     assert loss.priorities.tolist() == pytest.approx([3.0, 0.5])
+
+
+def test_an_expectile_weighs_targets_above_a_value_more_than_those_below(make_rig):
+    kwargs = {"lengths": [3], "rewards": [1]}
+    rig = make_rig(env_kwargs=kwargs, gamma=0.0, batch_size=2, expectile=0.75)
+    rig.play()
+    q = torch.tensor([0.5, 1.5])[None, :, None].expand(5, 2, 3)
+    loss = QLoss(rig.settings, CPU)(q, q, rig.batch())
+    assert loss.value.item() == pytest.approx(0.125 * (1.5 + 0.5) / 2)
+    one_sided = QLoss(rig.settings, CPU)(q.clamp(max=0.5), q, rig.batch())
+    assert one_sided.value.item() == pytest.approx(0.125 * 1.5)
+
+
+@given(st.sampled_from([0.0, 0.9, 0.99, 1.0]), st.floats(-1, 1))
+def test_a_histogram_about_any_possible_value_has_that_mean(gamma, share):
+    histogram, value = Histogram(gamma), torch.tensor(share / max(1 - gamma, 1e-4))
+    mean = histogram.mean(histogram.about(value).log())
+    assert mean.item() == pytest.approx(value.item(), rel=0.01, abs=1e-4)
+
+
+def test_hl_gauss_learns_the_values_of_a_task():
+    settings = {"rewards": "clipped", "hl_gauss": True, "gamma": 0.0, "log_interval": 1000}
+    result = drqn.train(env="awkward:Cue", serial=True, total_steps=20_000, **settings)
+    assert result.eval_return_mean >= 9.9
+    policy, values = drqn.load_policy(result.run_dir), []
+    policy._step.register_forward_hook(lambda _, given, made: values.extend(made[0][0].tolist()))
+    policy.act([0, 1])
+    assert values == pytest.approx([0, 1], abs=0.1)
+
+
+@pytest.mark.parametrize("gamma", [0.9, 1.0])
+@pytest.mark.parametrize("length", [2, 5, 7])
+def test_a_wage_changes_every_return_alike_whenever_the_episode_ends(make_rig, gamma, length):
+    """So it never changes which policy is best, even if random play's length was a coincidence."""
+    kwargs, units = {"lengths": [length], "rewards": [100, 103]}, RewardUnits(gamma)
+    rig = make_rig(env_kwargs=kwargs, gamma=gamma, td_lambda=1.0, rewards="raw")
+    units.load_state_dict(
+        {"wage": torch.tensor(100), "steps": torch.tensor(5), "gain": torch.tensor(0.01)}
+    )
+    rig.play()
+    batch = rig.batch()
+    values = torch.zeros(batch.trace.prev_action.shape)
+    plain, shaped = (Targets(rig.settings, CPU, given)(values, batch) for given in (None, units))
+    restored = true_values(shaped, batch.t, rig.settings, units)
+    torch.testing.assert_close(restored[batch.valid], plain[batch.valid])

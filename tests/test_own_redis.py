@@ -72,6 +72,7 @@ def test_a_restart_is_noticed_by_a_machine_that_lacks_the_certificates_file(port
         watch = RedisWatch(Address(portable(url.replace("=cert", "=authority")), "run"))
         Path("authority").unlink()
         watch.open(Progress())
+        watch.mark_filled()
         assert watch.health() == Health.INTACT
     assert watch.health() == Health.UNREACHABLE
     with serving(port), closing(watch):

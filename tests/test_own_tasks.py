@@ -17,6 +17,7 @@ import drqn
 from drqn.actors.environments.actions import env_actions, legal_actions
 from drqn.actors.environments.observations import ObservationReader, read_spaces
 from drqn.cli.main import main
+from drqn.common.networks.network import first_network
 from drqn.launch.resolve import resolve
 from drqn.learner.unroll import prepare, unroll
 
@@ -143,20 +144,19 @@ def test_own_parts_train_and_load():
 
 
 @pytest.mark.parametrize(
-    ("env", "scale", "size"),
+    ("env", "gain", "size"),
     [
-        ("popgym-RepeatPreviousEasy-v0", 32, 4),
-        ("popgym-BattleshipEasy-v0", 8, 2),
+        ("popgym-RepeatPreviousEasy-v0", 24, 4),  # it pays ±1/48, about a wage of one of those
+        ("popgym-BattleshipEasy-v0", None, 2),
         ("CartPole-v1", 1, 4),
         ("MiniGrid-Empty-5x5-v0", None, 4 + 49 * 20 + 64),
     ],
 )
-def test_popgym_and_minigrid_need_only_their_id_and_small_rewards_are_scaled(env, scale, size):
+def test_popgym_and_minigrid_need_only_their_id_and_small_rewards_are_scaled(env, gain, size):
     requests = [resolve(None, None, {"env": env, "seed": seed}) for seed in (1, 2)]
-    assert {request.settings.reward_scale for request in requests} == {
-        scale or requests[0].settings.reward_scale
-    }
-    assert requests[0].probe.spaces.obs_shape == (size,)
+    one, other = (first_network(r.profile, r.settings).reward_units.gain.item() for r in requests)
+    assert one == other == pytest.approx(gain or other)
+    assert requests[0].profile.spaces.obs_shape == (size,)
 
 
 def test_check_env_describes_a_sound_environment(capsys):
@@ -175,7 +175,7 @@ def test_check_env_describes_a_sound_environment(capsys):
     ],
 )
 def test_check_env_finds_what_is_wrong(capsys, monkeypatch, flaw, words):
-    monkeypatch.setattr("drqn.launch.checkup.STEPS", 100)
+    monkeypatch.setattr("drqn.actors.profile.STEPS", 100)
     entry = gymnasium.envs.registration.EnvSpec(
         "Flawed-v0", lambda: gymnasium.wrappers.TransformObservation(Sampled("scalar"), flaw, None)
     )

@@ -179,11 +179,11 @@ def test_a_film_shows_the_true_screen_beside_the_flicker():
 
 def test_the_filmed_screen_is_of_the_game_that_the_agent_plays():
     settings = small(**PONG)
-    camera, rng = Camera(find_task(settings.env), settings), np.random.default_rng(0)
+    camera, rng = Camera(find_task(settings.env), settings, False), np.random.default_rng(0)
     camera.reset(np.array([3]))
     for _ in range(200):
         camera.step(rng.integers(6, size=1))
-        grey = np.array(Image.fromarray(camera.screen()).convert("L").resize((84, 84), 4), int)
+        grey = np.array(Image.fromarray(camera.render()).convert("L").resize((84, 84), 4), int)
         assert np.abs(grey - camera.clear[..., 0]).max() < 60  # a paddle or the ball would differ
 
 

@@ -33,7 +33,7 @@ SHRUNK = {
 @pytest.fixture(autouse=True)
 def _short_rounds(monkeypatch):
     monkeypatch.setattr("drqn.common.settings.ROUND_STEPS", 16)
-    monkeypatch.setattr("drqn.actors.probe.STEPS", 8)
+    monkeypatch.setattr("drqn.actors.profile.STEPS", 8)
 
 
 @pytest.mark.parametrize("name", presets.FILES)
@@ -44,7 +44,7 @@ def test_a_preset_trains_resumes_and_evaluates(name, monkeypatch):
     if settings.encoder == "resnet18":
         changes["resnet_layers"] = 1
     if settings.shaping != "none":  # it learns only from whole games
-        monkeypatch.setattr("drqn.actors.environments.task.ATARI_FRAME_LIMIT", 120)
+        monkeypatch.setattr("drqn.actors.environments.task.FRAME_LIMIT", 120)
     first = drqn.train(name, **changes | {"eval_episodes": 0}, total_steps=steps)
     second = drqn.train(name, **changes, total_steps=2 * steps)
     assert second.run_dir == first.run_dir

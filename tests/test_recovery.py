@@ -89,7 +89,7 @@ def saved(make_rig):
 
 def reload(make_rig, max_bytes=10**9):
     rig = make_rig(env_kwargs={"lengths": [5, 300]}, learning_starts=1000)
-    steps = import_replay(rig.store, Path("replay"), max_bytes, rig.settings.chunk_length)
+    steps = import_replay(rig.store, Path("replay"), max_bytes, rig.builder._decoder)
     regroup(rig)
     assert rig.server.report().stored_steps == steps
     return rig, steps

@@ -4,12 +4,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from drqn.common.networks.scale import rescale, unscale
 from drqn.learner.returns import (
     double_q_values,
     multistep_returns,
-    rescale,
     trace_weights,
-    unscale,
     window_priorities,
 )
 

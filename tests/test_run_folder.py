@@ -153,7 +153,7 @@ def test_a_full_disk_costs_no_checkpoint_and_training_goes_on(capsys):
 
 def test_rows_that_a_full_disk_refuses_are_written_once_there_is_room():
     Path("log").symlink_to("/dev/full")
-    journal = Journal(Path("log"))
+    journal = Journal(RunFolder("."), "log")
     journal.write(b"one ")
     Path("log").unlink()
     journal.write(b"two")

@@ -11,7 +11,7 @@ from rig import opinionated_network, small
 from torch.nn.functional import max_pool2d
 
 from drqn.actors.environments.task import find_task
-from drqn.actors.probe import probe
+from drqn.actors.profile import profile
 from drqn.common.networks import repeats
 from drqn.common.networks.gather import gather
 from drqn.common.networks.int8 import pool_bytes
@@ -92,7 +92,7 @@ def test_pooling_bytes_is_torchs_pooling(height, width):
 
 def rounded_stages(**changes):
     chosen = small(**PONG, encoder="resnet18", resnet_int8=True, **changes)
-    frames = probe(find_task(chosen.env), replace(chosen, seed=1)).sample[99::40]
+    frames = profile(find_task(chosen.env), replace(chosen, seed=1)).sample[99::40]
     return opinionated_network(chosen).encoder, torch.from_numpy(frames)
 
 

@@ -28,26 +28,26 @@ def request_for(name, device):
     preset, given = (name, {}) if name in presets.FILES else (None, {"env": name})
     with (
         mock.patch("drqn.launch.device.choose_device", return_value=torch.device(device)),
-        mock.patch("drqn.actors.probe.STEPS", 32),
+        mock.patch("drqn.actors.profile.STEPS", 32),
     ):
         return resolve(preset, None, given)
 
 
 def fitted(name, cpus, device, step_seconds=None, **changes):
-    """On a host with 4 GB for each CPU."""
+    """On a host with 4 GB for each CPU, and room for 14 actors."""
     request = request_for(name, device)
-    probe = replace(request.probe, step_seconds=step_seconds or request.probe.step_seconds)
+    found = replace(request.profile, step_seconds=step_seconds or request.profile.step_seconds)
     with (
         mock.patch("joblib.cpu_count", return_value=cpus),
         mock.patch("psutil.cpu_count", return_value=cpus),
         mock.patch.multiple(
             machine,
-            usable_memory=lambda: cpus * 4 * 10**9,
+            usable_memory=lambda: max(12, 4 * cpus) * 10**9,
             choose_device=lambda _: torch.device(device),
         ),
     ):
         settings = replace(request.settings, **changes)
-        return machine.fit(replace(request, settings=settings, probe=probe)).settings
+        return machine.fit(replace(request, settings=settings, profile=found)).settings
 
 
 def learning(settings):

@@ -58,11 +58,13 @@ def test_a_second_sweep_skips_finished_cells_and_gives_others_the_time_they_have
         cell.folder.path.mkdir(parents=True)
         names = ("env_steps", "wall_seconds", "eval_return_mean")
         cell.folder.save_summary(dict(zip(names, figures, strict=True)))
-    monkeypatch.setattr("sys.executable", "/bin/echo")
+    Path("first-line").write_text("#!/bin/sh\nhead -n 1")
+    Path("first-line").chmod(0o700)
+    monkeypatch.setattr("sys.executable", "./first-line")
     sweep(cells, jobs=None)
     logs = [cell.folder.path / "train.log" for cell in cells]
-    times = [parse(log.read_text().split()[2:]).max_time if log.exists() else None for log in logs]
-    assert times == [None, None, "40", "10", "60"]
+    times = [log.exists() and json.loads(log.read_text())["share"]["max_time"] for log in logs]
+    assert times == [False, False, 40, 10, 60]
 
 
 def write_run(name, scores, preset=None, **changes):
@@ -83,7 +85,7 @@ def plotted(*flags):
 
 def test_runs_are_grouped_by_what_differs_and_averaged_over_seeds():
     write_run("all/a", [None, 0, 2], seed=1, burn_in=4)
-    write_run("all/b", [None, 2, 6], seed=2, burn_in=4, total_steps=999)
+    write_run("all/b", [None, 2, 6], seed=2, burn_in=4, log_interval=999)
     write_run("all/deep/c", [7, 7], core="none")
     rows = plotted()
     lstm = [row for row in rows if row["group"] == "core=lstm"]

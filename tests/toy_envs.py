@@ -1,6 +1,7 @@
 """Small environments whose right answers are known."""
 
 import itertools
+import signal
 import time
 
 import gymnasium
@@ -74,7 +75,7 @@ class Recall(gymnasium.Env):
 
 
 class Fragile(Stamped):
-    """Fails once it has taken `steps` steps: by raising, by a NaN or by hanging."""
+    """Fails once it has taken `steps` steps: by raising, by a NaN, or by hanging or blocking."""
 
     def __init__(self, steps, how="raise"):
         super().__init__()
@@ -87,6 +88,9 @@ class Fragile(Stamped):
         if self.how == "nan":
             return self.observe(), float("nan"), False, False, {}
         if self.how == "hang":
+            time.sleep(600)
+        if self.how == "block":  # as in native code, which no signal handler interrupts
+            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
             time.sleep(600)
         raise RuntimeError("the boiler burst")
 

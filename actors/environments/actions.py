@@ -13,6 +13,7 @@ from ...common.errors import DrqnError
 from ...common.records import MOST_ACTIONS, Array, Spaces
 
 MASK = "action_mask"
+UNDECIDED = "undecided"  # the --mask-layout while a new run's environment is profiled
 
 
 def describe_actions(space: Space[Any]) -> tuple[int, int, dict[str, Any]]:
@@ -49,31 +50,47 @@ def mask_within(obs: Any) -> Any:
     return obs.get(MASK) if isinstance(obs, Mapping) else None
 
 
-def find_mask(env: gymnasium.Env[Any, Any], obs: Any, info: Mapping[str, Any]) -> Any:
+def find_mask(env: gymnasium.Env[Any, Any], obs: Any, info: Mapping[str, Any] | None) -> Any:
     """As Gymnasium, PettingZoo or sb3-contrib hands it over; None if there is none."""
-    if MASK in info:
+    if info and MASK in info:
         return info[MASK]
     if (mask := mask_within(obs)) is not None:
         return mask
     return env.get_wrapper_attr("action_masks")() if env.has_wrapper_attr("action_masks") else None
 
 
-def legal_actions(seen: Spaces, mask: Any) -> Array:
+def legal_actions(seen: Spaces, mask: Any, layout: str = "parts") -> Array:
     """[A]. A mask has an entry for each action or, for actions with parts, for each part's values.
 
-    One that allows nothing, as at the end of a game, allows everything.
+    Where both would fit, `layout` decides. One that allows nothing allows everything.
     """
     if mask is None:
         return np.ones(seen.num_actions, bool)
     flat, sizes = _flatten(mask), np.ravel(seen.joint.get("n", seen.num_actions))
-    if len(flat) == sizes.sum():
+    by_parts = len(flat) == sizes.sum()
+    # A tuple with a mask for each part is Gymnasium's own form.
+    if by_parts and len(flat) == seen.num_actions and len(sizes) > 1 and not _is_split(mask):
+        if layout == UNDECIDED:
+            raise DrqnError(
+                "This environment's mask could have an entry for each value of each part of an "
+                "action, or for each combination; choose with --mask-layout parts or combinations."
+            )
+        by_parts = layout == "parts"
+    if by_parts:
         flat = reduce(np.multiply.outer, np.split(flat, sizes.cumsum()[:-1])).ravel()
     if len(flat) != seen.num_actions:
         raise DrqnError(f"An action mask has {len(flat)} entries, not {sizes.sum()}.")
     return flat if flat.any() else ~flat
 
 
+def _is_split(mask: Any) -> bool:
+    return isinstance(mask, tuple) and not np.isscalar(mask[0])
+
+
 def _flatten(mask: Any) -> Array:
     if isinstance(mask, tuple | list) and mask and not np.isscalar(mask[0]):
         return np.concatenate([_flatten(part) for part in mask])
-    return np.asarray(np.ravel(mask) != 0)
+    flat = np.ravel(mask)
+    if (flat < 0).any():  # as in a mask that is added to logits, where it is 0 that allows
+        raise DrqnError("An action mask must hold 1 for a legal action and 0 for any other.")
+    return np.asarray(flat != 0)

@@ -38,15 +38,15 @@ class Arena:
             np.zeros(count, np.float32),
             simulator.legal,
         )
-        self._returns, self._lengths = np.zeros(count), np.zeros(count, np.int64)
+        self.returns, self.lengths = np.zeros(count), np.zeros(count, np.int64)
 
     def step(self, actions: Array) -> Endings | None:
         """Advance every environment. `percepts` then holds what to act on next."""
         outcome = self.simulator.step(actions)
         ended = outcome.terminated | outcome.truncated
         reward = outcome.reward.astype(np.float32)
-        self._returns += outcome.reward
-        self._lengths += 1
+        self.returns += outcome.reward
+        self.lengths += 1
         self.percepts = Percepts(
             self._blank_some(outcome.obs),
             np.where(ended, NO_ACTION, actions),
@@ -60,9 +60,9 @@ class Arena:
             self._blank_some(outcome.final_obs), actions[envs], reward[envs], outcome.final_legal
         )
         endings = Endings(
-            envs, final, outcome.terminated[envs], self._returns[envs], self._lengths[envs]
+            envs, final, outcome.terminated[envs], self.returns[envs], self.lengths[envs]
         )
-        self._returns[envs] = self._lengths[envs] = 0
+        self.returns[envs] = self.lengths[envs] = 0
         return endings
 
     def close(self) -> None:

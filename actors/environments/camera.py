@@ -1,7 +1,6 @@
 """One environment, with its true screen at each step."""
 
 from dataclasses import replace
-from functools import partial
 
 import gymnasium
 import numpy as np
@@ -9,28 +8,24 @@ import numpy as np
 from ...common.notices import notice
 from ...common.records import Array
 from ...common.settings import Settings
-from .masked_ram import MaskedRam
-from .simulators import GymSimulator, Outcome, Simulator
+from .atari import AtariSimulator
+from .simulators import Outcome, Simulator
 from .task import Task
 
 
 class Camera(Simulator):
     """ALE's vector environment cannot render, so a twin with the colour view plays along."""
 
-    def __init__(self, task: Task, settings: Settings) -> None:
-        self._twin: Simulator | None = None
-        self._real = task.simulator(settings, 1)
-        self.spaces, self._renders = self._real.spaces, False
-        self.clear = np.zeros(0)  # the latest observation, without flicker
-        if not isinstance(self._real, GymSimulator):
+    def __init__(self, task: Task, settings: Settings, draws: bool) -> None:
+        """`draws` is whether the environment has the render mode `rgb_array`."""
+        if draws:
+            kwargs = settings.env_kwargs | {"render_mode": "rgb_array"}
+            settings = replace(settings, env_kwargs=kwargs)
+        self._real, self._twin = task.simulator(settings, 1), None
+        if isinstance(self._real, AtariSimulator):
             self._twin = task.simulator(replace(settings, atari_view="rgb"), 1)
-        elif isinstance(self._real.envs[0].unwrapped, MaskedRam):
-            self._renders = True
-        elif "rgb_array" in self._real.envs[0].metadata.get("render_modes", []):
-            self._real.close()
-            drawn = replace(settings, env_kwargs=settings.env_kwargs | {"render_mode": "rgb_array"})
-            self._real = GymSimulator(partial(task.make, drawn), 1, None, settings.action_masks)
-            self._renders = True
+        self.spaces, self._renders = self._real.spaces, draws or (task.is_atari and not self._twin)
+        self.clear = np.zeros(0)  # the latest observation, without flicker
 
     def reset(self, seeds: Array, repeatable: bool = True) -> Array:
         self._colour = self._twin.reset(seeds)[0] if self._twin else None
@@ -42,11 +37,11 @@ class Camera(Simulator):
         self._kept(outcome.obs)
         return outcome
 
-    def screen(self) -> Array | None:
-        """[H, W, 3], or None if the environment draws none."""
-        if self._renders and isinstance(self._real, GymSimulator):
+    def render(self) -> Array | None:
+        """Bytes [H, W, 3] or [H, W], or None if the environment draws none."""
+        if self._renders:
             try:
-                return np.asarray(self._real.envs[0].render())
+                return _as_bytes(self._real.render())
             except gymnasium.error.DependencyNotInstalled as error:
                 notice(f"The video shows observations in place of the screen: {error}")
                 self._renders = False
@@ -59,3 +54,12 @@ class Camera(Simulator):
     def _kept(self, obs: Array) -> Array:
         self.clear, self.legal = obs[0].copy(), self._real.legal
         return obs
+
+
+def _as_bytes(drawn: object) -> Array | None:
+    if drawn is None:
+        return None
+    screen = np.asarray(drawn)
+    if screen.dtype.kind in "fb" and screen.max() <= 1:
+        screen = 255 * screen
+    return np.asarray(screen.clip(0, 255), np.uint8).squeeze()

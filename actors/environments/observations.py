@@ -81,15 +81,18 @@ def read_spaces(observation: Space[Any], action: Space[Any]) -> Spaces:
 
 def _leaf_writer(source: Source) -> Writer:
     def array(out: Array, value: Any) -> None:
-        out[:] = np.reshape(value, len(out))
+        out[:] = np.asarray(value).reshape(len(out))
 
     def discrete(out: Array, value: Any) -> None:
-        if not 0 <= (index := int(np.asarray(value).item()) - source["start"]) < len(out):
-            raise ValueError(f"{value} is out of range")
-        out[index] = 1
+        if (index := np.asarray(value).item() - source["start"]) not in range(len(out)):
+            raise ValueError(f"{value} is not a whole number within its range")
+        out[int(index)] = 1
 
     def multi(out: Array, value: Any) -> None:
-        indices = np.asarray(value, np.int64).reshape(len(counts)) - starts
+        given = np.asarray(value)
+        if given.dtype.kind == "f" and (given % 1).any():
+            raise ValueError("a value is not a whole number")
+        indices = given.astype(np.int64).reshape(len(counts)) - starts
         if (indices.view(np.uint64) >= counts).any():  # a negative one has wrapped round
             raise ValueError("a value is out of range")
         out[offsets + indices] = 1
@@ -168,7 +171,18 @@ class ObservationReader:
         image = image if image.shape == self._shape else np.moveaxis(image, 0, -1)
         if image.shape != self._shape:
             raise ValueError(f"its shape is {np.shape(obs)}, not {tuple(self._source['shape'])}")
+        if image.dtype != np.uint8:
+            _check_pixels(image)
         out[:] = image
+
+
+def _check_pixels(image: Array) -> None:
+    low, high = image.min(), image.max()
+    if not 0 <= low <= high <= 255 or (high <= 1 and (image % 1).any()):
+        raise ValueError(
+            f"its space holds bytes, and its pixels are {image.dtype} from {low:.3g} to "
+            f"{high:.3g}; give pixels from 0 to 255, or declare a Box of floats"
+        )
 
 
 def _misfit(error: Exception) -> DrqnError:

@@ -1,26 +1,28 @@
 """Batches of environments that reset by themselves, within the step that ends an episode."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from typing import Any, NamedTuple, Protocol
 
 import gymnasium
 import numpy as np
-from ale_py.vector_env import AtariVectorEnv
 from gymnasium.wrappers import TimeLimit
 
 from ...common.errors import DrqnError
 from ...common.records import Array, Spaces
-from ...common.settings import Settings
-from .actions import env_actions, find_mask, legal_actions
+from .actions import MASK, env_actions, find_mask, legal_actions
 from .observations import ObservationReader, read_spaces
 
-MOST_NO_OPS = 30  # frames
-ATARI_FRAME_LIMIT = 108_000  # half an hour of play
+Env = gymnasium.Env[Any, Any]
+LARGEST_NUMBER = float(np.finfo(np.float32).max)
+OLD_API = (
+    "This environment has the old gym API: reset must take `seed` and return (obs, info), and "
+    "step must return (obs, reward, terminated, truncated, info). Change it, or wrap it in "
+    "shimmy's GymV21CompatibilityV0."
+)
 
 
-@dataclass(frozen=True, slots=True)
-class Outcome:
+class Outcome(NamedTuple):
     obs: Array  # [N, ...]; the next episode's first where one has ended
     reward: Array  # [N]
     terminated: Array  # [N]
@@ -38,79 +40,62 @@ class Simulator(Protocol):
 
     def step(self, actions: Array) -> Outcome: ...
 
+    def render(self) -> Any:
+        """The first environment's screen, if it was made to draw one."""
+        return None
+
     def close(self) -> None: ...
 
 
-class AtariSimulator(Simulator):
-    """One frame a step, raw rewards, and whole games with all their lives."""
+def _reset(env: Env, seed: int | None) -> tuple[Any, Any]:
+    try:
+        result = env.reset(seed=seed)
+    except TypeError as error:
+        if any(f"keyword argument '{name}'" in str(error) for name in ("seed", "options")):
+            raise DrqnError(OLD_API) from error
+        raise
+    pair = isinstance(result, tuple | list) and len(result) == 2
+    if not (pair and isinstance(result[1], Mapping | None)):
+        raise DrqnError(OLD_API)
+    return result
 
-    def __init__(
-        self, game: str, count: int, settings: Settings, threads: int, max_steps: int
-    ) -> None:
-        rgb = settings.atari_view == "rgb"
-        height, width = (210, 160) if rgb else (84, 84)
-        # Every option is spelled out: ALE's defaults stack frames, clip rewards and press FIRE.
-        self._envs = AtariVectorEnv(
-            game,
-            count,
-            num_threads=threads,
-            max_num_frames_per_episode=settings.frame_skip * max_steps,
-            repeat_action_probability=settings.sticky or 0.0,
-            full_action_space=False,
-            autoreset_mode="SameStep",
-            img_height=height,
-            img_width=width,
-            grayscale=not rgb,
-            stack_num=1,
-            frameskip=settings.frame_skip,
-            maxpool=True,
-            noop_max=MOST_NO_OPS,
-            episodic_life=False,
-            life_loss_info=False,
-            reward_clipping=False,
-            use_fire_reset=False,
-        )
-        # Grey keeps its stack of one, which is then read as its channel.
-        shape = (height, width, 3) if rgb else (1, height, width)
-        screen = gymnasium.spaces.Box(0, 255, shape, np.uint8)
-        self.spaces = read_spaces(screen, self._envs.single_action_space)
 
-    def reset(self, seeds: Array, repeatable: bool = True) -> Array:
-        # To take a seed, ALE loads the game again, which takes a tenth of a second for each.
-        return self._images(self._envs.reset(seed=seeds if repeatable else None)[0])
-
-    def step(self, actions: Array) -> Outcome:
-        obs, reward, terminated, truncated, info = self._envs.step(actions)
-        final_obs = info.get("final_obs", obs)[terminated | truncated]
-        return Outcome(self._images(obs), reward, terminated, truncated, self._images(final_obs))
-
-    def _images(self, stacks: Array) -> Array:
-        return stacks.reshape(len(stacks), *self.spaces.obs_shape)
-
-    def close(self) -> None:
-        self._envs.close()
+def _step(env: Env, action: Any) -> tuple[Any, float, bool, bool, Any]:
+    try:
+        obs, reward, terminated, truncated, info = env.step(action)
+    except ValueError as error:  # here, or in any wrapper on the way
+        if "expected 5, got 4" in str(error):
+            raise DrqnError(OLD_API) from error
+        raise
+    try:
+        number = float(reward if np.isscalar(reward) else np.asarray(reward).item())  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        raise DrqnError(f"A reward must be one number, not {reward!r:.60}.") from None
+    return obs, number, bool(terminated), bool(truncated), info
 
 
 class GymSimulator(Simulator):
     def __init__(
         self,
-        make: Callable[[], gymnasium.Env[Any, Any]],
+        make: Callable[[], Env],
         count: int,
         max_steps: int | None = None,
-        masks: bool = False,
+        masks: str | None = None,
+        forbids_masks: bool = False,
     ) -> None:
-        self.envs = [TimeLimit(make(), max_steps) if max_steps else make() for _ in range(count)]
-        self.spaces = read_spaces(self.envs[0].observation_space, self.envs[0].action_space)
+        """`masks` is their --mask-layout, if they are honoured."""
+        with ExitStack() as stack:
+            self.envs = [stack.enter_context(make()) for _ in range(count)]
+            self.spaces = read_spaces(self.envs[0].observation_space, self.envs[0].action_space)
+            self._opened = stack.pop_all()
+        if max_steps:
+            self.envs = [TimeLimit(env, max_steps) for env in self.envs]
         self._read, self._masks = ObservationReader(self.spaces), masks
-        self.offers_masks = False  # known after a reset
+        self._forbids_masks = forbids_masks
 
     def reset(self, seeds: Array, repeatable: bool = True) -> Array:
-        sights = []
-        for env, seed in zip(self.envs, seeds.tolist(), strict=True):
-            raw, info = env.reset(seed=seed)
-            self.offers_masks = self._masks and find_mask(env, raw, info) is not None
-            sights.append(self._see(env, raw, info))
-        obs, self.legal = self._join(sights)
+        pairs = zip(self.envs, seeds.tolist(), strict=True)
+        obs, self.legal = self._join([self._see(env, *_reset(env, seed)) for env, seed in pairs])
         return obs
 
     def step(self, actions: Array) -> Outcome:
@@ -118,27 +103,38 @@ class GymSimulator(Simulator):
         chosen = env_actions(self.spaces, actions)
         plain = list(chosen) if chosen.ndim > 1 else chosen.tolist()
         for env, action in zip(self.envs, plain, strict=True):
-            raw, reward, terminated, truncated, info = env.step(action)
+            raw, reward, terminated, truncated, info = _step(env, action)
             if terminated or truncated:
                 finals.append(self._see(env, raw, info))
-                raw, info = env.reset()
+                raw, info = _reset(env, None)
             sights.append(self._see(env, raw, info))
-            results.append((float(reward), bool(terminated), bool(truncated)))
+            results.append((reward, terminated, truncated))
         rewards, ends, cuts = map(np.array, zip(*results, strict=True))
+        if not (np.abs(rewards) < LARGEST_NUMBER).all():
+            raise DrqnError("The environment gave a reward that is not finite.")
         obs, self.legal = self._join(sights)
         final_obs, final_legal = self._join(finals) if finals else (obs[:0], None)
-        if not all(np.isfinite(numbers).all() for numbers in (obs, rewards, final_obs)):
-            raise DrqnError("The environment gave a reward or observation that is not finite.")
         return Outcome(obs, rewards, ends, cuts, final_obs, final_legal)
 
-    def close(self) -> None:
-        for env in self.envs:
-            env.close()
+    def render(self) -> Any:
+        return self.envs[0].render()
 
-    def _see(self, env: gymnasium.Env[Any, Any], raw: Any, info: Any) -> tuple[Array, Any]:
-        legal = legal_actions(self.spaces, find_mask(env, raw, info)) if self._masks else None
-        return self._read(raw), legal
+    def close(self) -> None:
+        self._opened.close()
+
+    def _see(self, env: Env, raw: Any, info: Any) -> tuple[Array, Any]:
+        if self._masks:
+            mask = find_mask(env, raw, info)
+            return self._read(raw), legal_actions(self.spaces, mask, self._masks)
+        if self._forbids_masks and info and info.get(MASK) is not None:
+            raise DrqnError(
+                "The environment gave an action mask, though it gave none in random play; "
+                "give one at a reset too, and start the run again."
+            )
+        return self._read(raw), None
 
     def _join(self, sights: list[tuple[Array, Any]]) -> tuple[Array, Array | None]:
         obs, legal = zip(*sights, strict=True)
-        return np.array(obs), np.array(legal) if self._masks else None
+        if not np.isfinite(joined := np.array(obs)).all():
+            raise DrqnError("The environment gave an observation that is not finite.")
+        return joined, np.array(legal) if self._masks else None

@@ -1,26 +1,29 @@
 """From an environment's name to running copies of it."""
 
+import inspect
 import sys
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
-from importlib import import_module, invalidate_caches
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import ale_py
 import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec, find_highest_version, parse_env_id
 
-from ...common.errors import DrqnError, describe, suggestion
+from ...common.errors import DrqnError, suggestion
+from ...common.own_code import Code, Source, read_code
 from ...common.parts import load_own
 from ...common.settings import Settings
 from ...common.values import call
 from . import gridworld  # noqa: F401 - registers it
 from .arena import Arena
-from .masked_ram import MaskedRam
-from .simulators import ATARI_FRAME_LIMIT, AtariSimulator, GymSimulator, Simulator
+from .atari import FRAME_LIMIT, AtariSimulator, Console, Game, MaskedRam, read_game
+from .isolated import IsolatedSimulator
+from .simulators import Env, GymSimulator, Simulator
 
 EXTRA_PACKAGES = {"popgym": "popgym", "minigrid": "minigrid", "babyai": "minigrid"}  # by id
 
@@ -32,12 +35,14 @@ class Task:
     """It carries Gymnasium's registry entry, so that a worker needs no registration of its own."""
 
     entry: EnvSpec
+    code: Code = field(default_factory=Code)
+    forbids_masks: bool = False  # since random play met none, and so the run has no room for any
 
     @property
     def is_atari(self) -> bool:
-        return self.entry.entry_point == "ale_py.env:AtariEnv"
+        return self.entry.entry_point in ("ale_py.env:AtariEnv", "ale_py:AtariEnv", ale_py.AtariEnv)
 
-    def make(self, settings: Settings) -> gymnasium.Env[Any, Any]:
+    def make(self, settings: Settings) -> Env:
         env = gymnasium.make(self.entry, disable_env_checker=True, **settings.env_kwargs)
         for path, arguments, keywords in map(call, settings.wrappers):
             wrapper = load_own(path if ":" in path else f"gymnasium.wrappers:{path}")
@@ -47,16 +52,16 @@ class Task:
     def simulator(
         self, settings: Settings, count: int, threads: int = 1, max_steps: int | None = None
     ) -> Simulator:
-        if not self.is_atari:
-            make = partial(self.make, settings)
-            return GymSimulator(make, count, max_steps, settings.action_masks)
-        # Only the game is taken from the id, whose own frame skip would come on top of ours.
-        game, limit = self.entry.kwargs["game"], ATARI_FRAME_LIMIT // settings.frame_skip
-        max_steps = min(max_steps or limit, limit)
-        if settings.atari_view == "ram":
-            options = settings.masked_bytes, settings.sticky or 0.0, settings.frame_skip
-            return GymSimulator(partial(MaskedRam, game, *options), count, max_steps)
-        return AtariSimulator(game, count, settings, threads, max_steps)
+        if self.is_atari:
+            return self._atari(settings, count, threads, max_steps)
+        masks = settings.mask_layout if settings.action_masks else None
+        make = partial(self.make, settings)
+        batch = partial(
+            GymSimulator, make, max_steps=max_steps, masks=masks, forbids_masks=self.forbids_masks
+        )
+        if settings.isolate_envs:
+            return IsolatedSimulator(self.code, partial(batch, 1), count)
+        return batch(count)
 
     def arena(
         self,
@@ -70,47 +75,57 @@ class Task:
         simulator = self.simulator(settings, count, threads, max_steps)
         return Arena(simulator, count, settings.flicker, rng, repeatable)
 
+    def game(self, settings: Settings) -> Game:
+        """Not the id's frame skip, which would come on top of ours, nor its sticky actions."""
+        return read_game(self.entry.kwargs, settings.env_kwargs)
 
-def import_modules(settings: Settings) -> str | None:
-    """All that the settings name. Returns the folder that held them, unless all are installed."""
-    folders = [import_own(module, settings.env_dir) for module in settings.own_modules()]
-    return next(filter(None, folders), None)
+    def _atari(
+        self, settings: Settings, count: int, threads: int, max_steps: int | None
+    ) -> Simulator:
+        game, limit = self.game(settings), FRAME_LIMIT // settings.frame_skip
+        max_steps = min(max_steps or limit, limit)
+        pace = settings.sticky or 0.0, settings.frame_skip
+        if settings.atari_view == "ram":
+            make = partial(MaskedRam, game, settings.masked_bytes, *pace)
+            return GymSimulator(make, count, max_steps)
+        if game.mode is None and game.difficulty is None:
+            return AtariSimulator(game, count, settings, threads, max_steps)
+        return GymSimulator(partial(Console, game, settings.atari_view, *pace), count, max_steps)
 
 
-def find_task(name: str, folder: str | None = None) -> Task:
-    """`name` is a Gymnasium id, or module:Id with the module in `folder`, here or installed.
+def load_task(settings: Settings, folder: Path | None) -> Task:
+    """Imports all the modules that the settings name, from `folder` or the installed packages."""
+    modules = settings.own_modules()
+    read_code(modules, folder).load(modules)
+    entry = _entry(settings.env)
+    maker = entry.entry_point
+    home = maker.partition(":")[0] if isinstance(maker, str) else getattr(maker, "__module__", "")
+    code = read_code([*modules, home], folder)
+    if home == "__main__":  # the rest of a script says how to train, and not on what
+        with suppress(OSError, TypeError):  # a notebook keeps no file
+            made = load_own(maker) if isinstance(maker, str) else maker
+            script = Source("__main__.py", inspect.getsource(made).encode())  # type: ignore[arg-type]
+            code = replace(code, sources=code.sources | {home: script})
+    code.activate()
+    return Task(entry, code)
 
-    The Id may also be a class or function of the module, which then need not register it.
-    """
+
+def find_task(name: str) -> Task:
+    """`name` is a Gymnasium id, or module:Id with the module here or installed."""
+    return load_task(Settings(env=name), Path())
+
+
+def _entry(name: str) -> EnvSpec:
+    """The Id may also be a class or function of the module, which then need not register it."""
     module, _, env_id = name.rpartition(":")
     if module := module.removesuffix(".py"):
-        import_own(module, folder)
         if env_id not in gymnasium.registry and callable(vars(sys.modules[module]).get(env_id)):
-            return Task(EnvSpec(f"{env_id}-v0", f"{module}:{env_id}"))
+            return EnvSpec(f"{env_id}-v0", f"{module}:{env_id}")
     elif (package := env_id.partition("-")[0].lower()) in EXTRA_PACKAGES:
         if not find_spec(EXTRA_PACKAGES[package]):
             raise DrqnError(f"{env_id} needs drqn's `envs` extra: pip install '.[envs]'.")
         import_module(EXTRA_PACKAGES[package])
-    return Task(_look_up(env_id))
-
-
-def import_own(module: str, folder: str | None) -> str | None:
-    """Returns the folder that held the module, or None if it is an installed one."""
-    folders = [Path(folder or ".").expanduser(), Path()]
-    top = module.partition(".")[0]
-    holders = (f for f in folders if (f / top).is_dir() or (f / f"{top}.py").is_file())
-    local = next((str(folder.resolve()) for folder in holders), None)
-    if local and local not in sys.path:
-        sys.path.insert(0, local)
-    invalidate_caches()
-    try:
-        import_module(module)
-    except Exception as error:
-        raise DrqnError(
-            f"Could not import the module {module} from {local or folders[0]} "
-            f"or the installed packages ({describe(error)})."
-        ) from error
-    return local
+    return _look_up(env_id)
 
 
 def _look_up(env_id: str) -> EnvSpec:

@@ -10,6 +10,7 @@ from ..errors import DrqnError
 from ..records import Spaces
 from ..settings import Settings
 from .encoder import Encoder, FlattenMap, symlog
+from .units import InputUnits
 
 SMALLEST_PICTURE = 3  # cells a side
 LARGEST_MAP = 8  # cells a side, after the convolutions
@@ -75,15 +76,19 @@ class Conv(Encoder):
     learned: Parts
 
     def __init__(self, spaces: Spaces, settings: Settings) -> None:
-        super().__init__(nn.Flatten(), Parts(spaces, settings))
+        units = InputUnits(spaces) if settings.standardize and not spaces.is_image else None
+        super().__init__(nn.Flatten(), Parts(spaces, settings), units)
         for picture in self.learned.pictures:
             picture.get_parameter("shift_and_scale").requires_grad_(False)
 
     def initialize(self, sample: Tensor) -> None:
         """Pictures come in any range, so each is standardised by a little random play."""
-        for picture in self.learned.pictures if len(sample) else ():
+        if self.units:
+            self.units.fit(sample, SMALLEST_PICTURE)
+        sample = self.in_units(sample[:32])
+        for picture in self.learned.pictures:
             assert isinstance(picture, Picture)
-            deviation, mean = torch.std_mean(sample.flatten(1)[:32, picture.place].float())
+            deviation, mean = torch.std_mean(sample.flatten(1)[:, picture.place].float())
             picture.shift_and_scale.copy_(
                 torch.stack([mean, 1 / deviation if deviation else mean**0])
             )

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from ..errors import DrqnError
 from ..records import Spaces
+from .units import InputUnits
 
 
 class Encoder(nn.Module):
@@ -15,13 +16,20 @@ class Encoder(nn.Module):
     `learned` takes a stack of `fixed`'s outputs, joined along their second dimension.
     """
 
-    def __init__(self, fixed: nn.Module, learned: nn.Module) -> None:
+    def __init__(
+        self, fixed: nn.Module, learned: nn.Module, units: InputUnits | None = None
+    ) -> None:
         super().__init__()
+        self.units = units
         self.fixed = fixed.requires_grad_(False)
         self.learned = learned.requires_grad_(True)
 
     def initialize(self, sample: Tensor) -> None:
-        """Called once, on the network that begins a new run, with some visible observations."""
+        """Called once, on the network that begins a new run, with some observations."""
+
+    def in_units(self, obs: Tensor) -> Tensor:
+        """What `fixed` takes."""
+        return self.units(obs) if self.units else obs
 
     def stored(self, obs: Tensor) -> Tensor:
         """`fixed`'s output, as replay holds it under --store-features."""

@@ -5,6 +5,7 @@ convolutions on the same whole numbers. Neither rounds anything but each layer's
 """
 
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 import torch
@@ -123,8 +124,19 @@ def pool_bytes(maps: Tensor) -> Tensor:
     return torch.from_numpy(_pool_rows(rows.swapaxes(1, 2))).permute(0, 3, 2, 1)
 
 
-def _has_byte_kernels() -> bool:
-    return bool(torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get("avx2"))
+@cache
+def has_byte_kernels() -> bool:
+    """They are private to torch, so a small convolution must come out as it does in floats."""
+    if not torch.cpu.get_capabilities().get("avx2"):
+        return False
+    levels = torch.arange(64.0).view(1, 4, 4, 4).contiguous(memory_format=torch.channels_last)
+    kernel = torch.linspace(-0.1, 0.2, 144, dtype=torch.float64).view(4, 4, 3, 3)
+    try:
+        conv, share = _Conv(kernel, torch.ones(4).double(), 1, 1, packs=True), torch.tensor(0.5)
+        exact, packed = (conv.onto(conv(x), x.clone(), share) for x in (levels, levels.byte()))
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+    return torch.equal(exact, packed.float())
 
 
 class IntegerTrunk:
@@ -133,7 +145,7 @@ class IntegerTrunk:
     def __init__(self, normalize: Normalize, trunk: Trunk, units: Tensor) -> None:
         """`units` holds the worth of a level in each map, in the order of their making."""
         (_, stem), remaining = next(trunk.convolutions()), iter(units.double())
-        self._packs = packs = stem.weight.is_cpu and _has_byte_kernels()
+        self._packs = packs = stem.weight.is_cpu and has_byte_kernels()
         # The stem reads pixels as they are, inside a border of the colour that normalises to zero.
         grey, unit = -normalize.shift.double() / normalize.scale, next(remaining)
         kernel = stem.weight.double() * normalize.scale[:, None, None] / unit

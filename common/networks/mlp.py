@@ -9,6 +9,7 @@ from .. import layout
 from ..records import Spaces
 from ..settings import Settings
 from .encoder import Encoder, symlog
+from .units import InputUnits, takes_units
 
 LEAST_SPREAD = 0.1  # so that an input which random play never moved grows tenfold, and no more
 
@@ -44,13 +45,17 @@ class Mlp(Encoder):
 
     def __init__(self, spaces: Spaces, settings: Settings) -> None:
         size = math.prod(spaces.obs_shape)
-        fixed = nn.Sequential(Squash(spaces.is_image or settings.atari_view == "ram"))
+        of_bytes = spaces.is_image or settings.atari_view == "ram"
+        fixed, units = nn.Sequential(Squash(of_bytes)), None
         if settings.standardize:
             one_hot = all(leaf.source["kind"] != "array" for leaf in layout.leaves(spaces.source))
             fixed = nn.Sequential(nn.Identity() if one_hot else fixed, Standardize(size))
+            units = InputUnits(spaces) if takes_units(spaces, settings.atari_view) else None
         layer = nn.Linear(settings.frame_stack * size, settings.hidden_size)
-        super().__init__(fixed, nn.Sequential(layer, nn.ReLU(inplace=True)))
+        super().__init__(fixed, nn.Sequential(layer, nn.ReLU(inplace=True)), units)
 
     def initialize(self, sample: Tensor) -> None:
-        if isinstance(last := self.fixed[-1], Standardize) and len(sample):
-            last.fit(self.fixed[0](sample))
+        if self.units:
+            self.units.fit(sample, smallest_picture=None)
+        if isinstance(last := self.fixed[-1], Standardize):
+            last.fit(self.fixed[0](self.in_units(sample)))

@@ -13,13 +13,15 @@ from torch.utils.hooks import RemovableHandle
 from ..codec import stored_spaces
 from ..errors import blaming
 from ..parts import CORES, ENCODERS, load_part
-from ..records import ILLEGAL, Array, Spaces, not_blank
+from ..records import ILLEGAL, NO_ACTION, Array, Profile, Spaces, not_blank
 from ..seeds import Purpose, stream
 from ..settings import Settings
 from .cores import Core, RollingWindow
 from .encoder import Encoder, symlog
+from .histogram import Histogram
 from .packed import Linear
 from .precision import choose_dtype, computing_in
+from .units import RewardUnits
 
 CPU = torch.device("cpu")
 LARGEST_DISCARDED = 512 * 512 * 9  # weights, in a layer that an own encoder may build and drop
@@ -30,7 +32,7 @@ def dense(inputs: int, outputs: int) -> nn.Sequential:
 
 
 def masked(q: Tensor, legal: Tensor) -> Tensor:
-    """A baseline that follows the actions' values is left as it is."""
+    """Whatever follows the actions' values is left as it is."""
     actions = legal.shape[-1]
     return torch.cat([torch.where(legal, q[..., :actions], ILLEGAL), q[..., actions:]], -1)
 
@@ -42,14 +44,15 @@ def visible_rows(frames: Tensor) -> Tensor:
     return frames.flatten(1).float().abs().amax(1) > 0
 
 
-def _zero_linear(inputs: int, outputs: int) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs)
+def _constant(inputs: int, outputs: Tensor) -> nn.Linear:
+    """A layer that gives these outputs until it has been trained."""
+    layer = nn.Linear(inputs, len(outputs))
     nn.init.zeros_(layer.weight)
-    nn.init.zeros_(layer.bias)
+    layer.bias.data.copy_(outputs)
     return layer
 
 
-def _make_core(spaces: Spaces, settings: Settings) -> Core:
+def make_core(spaces: Spaces, settings: Settings) -> Core:
     core: Core = load_part(CORES, settings.core, "OwnCore")(spaces, settings)
     return RollingWindow(core, settings) if settings.core_window else core
 
@@ -89,18 +92,24 @@ class Network(nn.Module):
         self.history = nn.Linear(actions + 1, width)
         told = actions * ["action" in settings.core_inputs] + ["reward" in settings.core_inputs]
         self.register_buffer("told", torch.tensor(told), persistent=False)
-        self.core = _make_core(spaces, settings)
+        self.core = make_core(spaces, settings)
         self.head: nn.Module = nn.Identity()
         self.output: nn.Module = nn.Identity()  # a core that plans gives the values itself
         self._sees_embedding = settings.core == "none"
+        self.histogram = Histogram(settings.gamma) if settings.hl_gauss else None
         if settings.uses("head"):
             if settings.head == "residual":
                 self.head, self._sees_embedding = dense(width, width), True
-            self.output = _zero_linear(self.core.output_size, actions + settings.dueling)
+            first = self.histogram.first_logits() if self.histogram else torch.zeros(1)
+            self.output = _constant(self.core.output_size, first.repeat(actions + settings.dueling))
         if settings.on_policy:
             hidden = dense(self.core.output_size + width, width)
-            self.baseline = nn.Sequential(hidden, _zero_linear(width, 1))
-        self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self.baseline = nn.Sequential(hidden, _constant(width, torch.zeros(1)))
+        self.reward_units = RewardUnits(settings.gamma) if settings.normalize_rewards else None
+        self.to(device)
+        for weight in (*self.parameters(), *self.buffers()):
+            if weight.dim() == 4:
+                weight.data = weight.data.to(memory_format=torch.channels_last)
 
     @property
     def on_cpu(self) -> bool:
@@ -112,7 +121,7 @@ class Network(nn.Module):
     def features(self, obs: Tensor) -> Tensor:
         """The encoder's fixed stage. [N, ...] -> [N, ...]."""
         with computing_in(self.dtype, self.device):
-            features: Tensor = self.encoder.fixed(obs)
+            features: Tensor = self.encoder.fixed(self.encoder.in_units(obs))
         return features * visible_rows(obs)[:, None] if self.settings.zero_blanks else features
 
     def stored(self, obs: Tensor) -> Tensor:
@@ -147,6 +156,7 @@ class Network(nn.Module):
         """([T, B, H], [T, B], [T, B], [B, S]) -> (Q-values [T, B, A], state [B, S]).
 
         For an on-policy algorithm, the values are the policy's logits and then its baseline.
+        Under --hl-gauss, a network that trains follows them with each action's K logits.
         """
         rows = embedding, prev_action, prev_reward
         # A GPU gains little from bf16 here, and cuDNN would turn it into fp16.
@@ -161,15 +171,25 @@ class Network(nn.Module):
         with computing_in(dtype, self.device):
             memory, state = core(prev_action, state)
             hidden = self.head(memory + embedding if self._sees_embedding else memory)
-        q = self.output(hidden.float())  # bf16 could not tell close actions apart
-        if self.settings.dueling:
-            value, advantage = q[..., :1], q[..., 1:]
-            q = value + advantage - advantage.mean(-1, keepdim=True)
+        q = self._values(self.output(hidden.float()))  # bf16 could not tell close actions apart
         if self.settings.on_policy:  # detached, so that the baseline's loss cannot bend the policy
             q = torch.cat([q, self.baseline(torch.cat([memory, embedding], -1).detach())], -1)
         return q, state
 
+    def _values(self, outputs: Tensor) -> Tensor:
+        parts: Tensor = outputs.unflatten(-1, (-1, self.histogram.size if self.histogram else 1))
+        if self.settings.dueling:
+            value, advantage = parts[..., :1, :], parts[..., 1:, :]
+            parts = value + advantage - advantage.mean(-2, keepdim=True)
+        if not self.histogram:
+            return parts.squeeze(-1)
+        q = self.histogram.mean(parts.detach())
+        trains = self.output.get_parameter("bias").requires_grad
+        return torch.cat([q, parts.flatten(-2)], -1) if trains else q
+
     def _core_inputs(self, embedding: Tensor, prev_action: Tensor, prev_reward: Tensor) -> Tensor:
+        if self.reward_units and "reward" in self.settings.core_inputs:
+            prev_reward = self.reward_units(prev_reward) * (prev_action != NO_ACTION)
         actions = torch.arange(self.spaces.num_actions, device=self.device)
         history = torch.cat([prev_action[..., None] == actions, symlog(prev_reward)[..., None]], -1)
         inputs: Tensor = embedding + self.history(history * self.told)
@@ -239,10 +259,18 @@ def restored_network(
 
 
 def initial_network(spaces: Spaces, settings: Settings, sample: Array) -> Network:
-    """The network that begins a new run. Every other one has these weights loaded into it."""
+    """A network with its first weights. Every other one has weights loaded into it."""
     with torch.random.fork_rng(devices=[]):
         seed = stream(settings.seed, Purpose.NETWORK).integers(2**63)
         torch.default_generator.manual_seed(int(seed))
         network = Network(spaces, settings)
         network.encoder.initialize(torch.from_numpy(sample))
+    return network
+
+
+def first_network(profile: Profile, settings: Settings) -> Network:
+    """The one that begins a new run, in the units of its environment."""
+    network = initial_network(profile.spaces, settings, profile.sample)
+    if network.reward_units:
+        network.reward_units.fit(profile, limits_end=settings.time_limits == "terminate")
     return network

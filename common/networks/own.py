@@ -1,9 +1,9 @@
 """Takes in the user's own encoder or core, which is a plain torch module."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _NormBase
-from torch.nn.modules.dropout import _DropoutNd
 
 from ..errors import DrqnError, blaming
 from ..parts import load_own
@@ -12,6 +12,8 @@ from ..settings import Settings
 from .cores import Core
 from .encoder import Encoder
 
+DISAGREE = "with which actors and the learner would disagree"
+
 
 def _build(path: str, *arguments: object) -> nn.Module:
     with blaming(f"Creating {path}"):
@@ -19,13 +21,29 @@ def _build(path: str, *arguments: object) -> nn.Module:
     if not isinstance(module, nn.Module):
         raise DrqnError(f"{path} must give a torch.nn.Module.")
     for layer in module.modules():
-        batch_norm = isinstance(layer, _NormBase) and "Batch" in type(layer).__name__
-        if batch_norm or (isinstance(layer, _DropoutNd) and layer.p):
+        kind = type(layer).__name__
+        if "BatchNorm" in kind or ("Dropout" in kind and vars(layer).get("p")):
             raise DrqnError(
-                f"{path} has {type(layer).__name__}, with which actors and the learner would "
-                "disagree; leave it out, or use LayerNorm or GroupNorm."
+                f"{path} has {kind}, {DISAGREE}; leave it out, or use LayerNorm or GroupNorm."
             )
+    if any(weight.is_complex() for weight in module.state_dict().values()):
+        raise DrqnError(
+            f"{path} has complex weights, which cannot be trained or saved; keep them as real "
+            "pairs, and read them with torch.view_as_complex."
+        )
     return module
+
+
+def _check_steady(path: str, compute: Callable[[Tensor], Tensor], shape: tuple[int, ...]) -> None:
+    """`compute` must give each row of a batch, its first axis, a result of that row alone."""
+    rows = torch.rand(shape, generator=torch.Generator().manual_seed(0))
+    together = compute(rows)
+    if not torch.equal(together, compute(rows)):
+        raise DrqnError(f"{path} is random, as dropout is, {DISAGREE}; take the noise out.")
+    if not torch.allclose(
+        together[:2], compute(rows[:2]), 1e-3, 1e-4 * together.abs().max().item()
+    ):
+        raise DrqnError(f"{path} mixes the rows of a batch, {DISAGREE}.")
 
 
 class AsFloats(nn.Module):
@@ -45,7 +63,7 @@ class OwnEncoder(Encoder):
         for weight in frozen:
             weight.requires_grad_(False)
         with blaming(f"Trying {settings.encoder} on the shape {(2, *shape)}"), torch.no_grad():
-            self.learned(torch.zeros(2, *shape))
+            _check_steady(settings.encoder, self.learned, (3, *shape))
 
 
 class OwnCore(Core):
@@ -62,6 +80,13 @@ class OwnCore(Core):
             given = torch.zeros(3, 2, self.output_size), torch.zeros(2, self.state_size)
             if [part.shape for part in self.own(*given)] != [part.shape for part in given]:
                 raise ValueError("outputs and state must have the shapes of inputs and state")
+            _check_steady(settings.core, self._from_nothing, (3, 4, self.output_size))
+
+    def _from_nothing(self, windows: Tensor) -> Tensor:
+        """[B, T, H] -> [B, T, H]."""
+        state = torch.zeros(len(windows), self.state_size)
+        outputs: Tensor = self.own(windows.transpose(0, 1).contiguous(), state)[0]
+        return outputs.transpose(0, 1)
 
     def forward(self, inputs: Tensor, prev_action: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         outputs, after = self.own(inputs, state)

@@ -4,7 +4,7 @@ That halves the time of a product with few rows. It serves bf16 on the CPU, with
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache
 
 import torch
 from torch import Tensor, nn
@@ -15,12 +15,26 @@ Product = Callable[[Tensor], Tensor]
 ACTING_ROWS = 16  # for which held weights are laid out; they serve any number
 
 
-def multiplier(weight: Tensor, rows: int, bias: Tensor | None = None) -> Product:
-    """x [rows, I] -> x @ weight.T + bias."""
-    if weight.dtype != torch.bfloat16:
-        return partial(linear, weight=weight, bias=bias)
+def _packed(weight: Tensor, rows: int, bias: Tensor | None) -> Product:
     packed = torch.ops.mkldnn._reorder_linear_weight(weight, rows)
     return lambda x: torch.ops.mkldnn._linear_pointwise(x.bfloat16(), packed, bias, "none", [], "")
+
+
+@cache
+def can_pack() -> bool:
+    """The operators are private to torch, so a small product must come out right."""
+    x = torch.arange(4, dtype=torch.bfloat16).view(2, 2)
+    try:
+        return torch.equal(_packed(x, 2, x[1])(x), linear(x, x, x[1]))
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+
+
+def multiplier(weight: Tensor, rows: int, bias: Tensor | None = None) -> Product:
+    """x [rows, I] -> x @ weight.T + bias."""
+    if weight.dtype == torch.bfloat16 and can_pack():
+        return _packed(weight, rows, bias)
+    return lambda x: linear(x.to(weight.dtype), weight, bias)
 
 
 class Linear(nn.Linear):

@@ -1,18 +1,17 @@
 """How many threads a network gets in the caller's own process."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 
-from ..records import Spaces
-
 
 @contextmanager
-def threads_for(spaces: Spaces) -> Iterator[None]:
-    """One for a small network, which gains nothing from more and crawls if a core is taken."""
+def one_thread() -> Iterator[None]:
+    """Threads meet at every operation, and crawl as soon as another program takes a core."""
     before = torch.get_num_threads()
-    torch.set_num_threads(before if spaces.is_image else 1)
+    torch.set_num_threads(before if "OMP_NUM_THREADS" in os.environ else 1)
     try:
         yield
     finally:

@@ -54,6 +54,8 @@ def eval(arguments: Namespace) -> None:
             wipe_memory=arguments.wipe_memory,
             video=arguments.video,
             video_steps=arguments.video_steps or 2000,
+            max_steps=arguments.max_steps,
+            env_dir=arguments.env_dir,
         )
         if flicker == 0:
             clear = result.return_mean
@@ -96,7 +98,7 @@ def sweep(arguments: Namespace) -> None:
     cells = make_cells(arguments.preset, arguments.config, given, arguments.out)
     if arguments.dry_run:
         for cell in cells:
-            print(shlex.join(["drqn", "train", *cell.arguments({})]))
+            print(shlex.join(["drqn", "train", *cell.arguments()]))
         return
     from ..launch.sweep import sweep
 
@@ -109,17 +111,18 @@ def plot(arguments: Namespace) -> None:
     if flickers:
         _refuse(arguments, ["x", "y"], "without --flicker")
     else:
-        _refuse(arguments, ["episodes", "checkpoint"], "with --flicker")
+        _refuse(arguments, ["episodes", "checkpoint", "env_dir"], "with --flicker")
     from ..reports.curves import X_AXES, plot
 
     files = plot(
         arguments.runs,
         Path(arguments.out).expanduser(),
         X_AXES[parse_value("x", arguments.x or "steps", values.choice(X_AXES))],
-        (arguments.y or "actor_return_mean").lower().replace("-", "_"),
+        arguments.y and arguments.y.lower().replace("-", "_"),
         flickers,
         arguments.episodes or 30,
         arguments.checkpoint or "latest",
+        arguments.env_dir,
     )
     print(*files, sep="\n")
 
@@ -144,4 +147,4 @@ def bench(arguments: Namespace) -> None:
 def export(arguments: Namespace) -> None:
     from ..runs.export import export
 
-    print(export(arguments.run, arguments.out, arguments.checkpoint))
+    print(export(arguments.run, arguments.out, arguments.checkpoint, env_dir=arguments.env_dir))

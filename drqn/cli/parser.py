@@ -49,7 +49,7 @@ def _add_train(parser: argparse.ArgumentParser, several: bool = False) -> None:
 
 def _add_check_env(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("env", metavar="ID", help=RULES["env"].help)
-    for name in ("env_kwargs", "wrappers", "env_dir", "encoder", "core", "shaping"):
+    for name in ("env_kwargs", "wrappers", "env_dir", "mask_layout", "encoder", "core", "shaping"):
         _add_setting(parser, name, several=False)
 
 
@@ -90,6 +90,12 @@ def _add_checkpoint(parser: argparse.ArgumentParser, default: str | None = "late
     )
 
 
+def _add_env_dir(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--env-dir", metavar="FOLDER", help="take your own modules from here, even if they differ"
+    )
+
+
 def _add_eval(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", help="a run folder")
     parser.add_argument("--episodes", default=30, metavar="N", help="to play (default: 30)")
@@ -100,7 +106,11 @@ def _add_eval(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--epsilon", metavar="P", help="probability of a random action (default: the run's)"
     )
+    parser.add_argument(
+        "--max-steps", metavar="N", help="after which an episode is cut (default: the run's)"
+    )
     parser.add_argument("--json", action="store_true", help="print one object for each flicker")
+    _add_env_dir(parser)
     _add_checkpoint(parser)
     parser.add_argument(
         "--wipe-memory",
@@ -115,13 +125,14 @@ def _add_plot(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("runs", nargs="+", metavar="RUN", help="runs, or folders that hold some")
     parser.add_argument("--x", metavar="AXIS", help="steps (the default), time or updates")
     parser.add_argument(
-        "--y", metavar="METRIC", help="of metrics.jsonl (default: actor_return_mean)"
+        "--y", metavar="METRIC", help="of metrics.jsonl (default: the actors' score)"
     )
     parser.add_argument(
         "--flicker", nargs="+", metavar="P", help="plot the policy's score at these rates instead"
     )
     parser.add_argument("--episodes", metavar="N", help="for each of those scores (default: 30)")
     _add_checkpoint(parser, default=None)
+    _add_env_dir(parser)
     parser.add_argument(
         "--out", default="plot", metavar="FILE",
         help="a .png, .svg or .csv file; with no suffix, all three (default: plot)",
@@ -131,6 +142,7 @@ def _add_plot(parser: argparse.ArgumentParser) -> None:
 def _add_export(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", help="a run folder")
     parser.add_argument("--out", metavar="FILE", help="(default: policy.onnx in the run folder)")
+    _add_env_dir(parser)
     _add_checkpoint(parser)
 
 

@@ -40,7 +40,7 @@ def pack_code(folder: Path) -> bytes:
     return packed.getvalue()
 
 
-def unpack_code(code: bytes) -> None:
+def unpack_code(code: bytes) -> Path:
     """Into the user's cache, where a node's actors share one copy."""
     cache = user_cache_path("drqn", ensure_exists=True)
     folder = cache / f"code-{hashlib.sha256(code).hexdigest()[:32]}"
@@ -49,4 +49,4 @@ def unpack_code(code: bytes) -> None:
             ZipFile(io.BytesIO(code)).extractall(scratch)
             with suppress(OSError):  # another actor was first
                 Path(scratch).rename(folder)
-    sys.path.insert(0, str(folder))
+    return folder

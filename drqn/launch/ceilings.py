@@ -14,6 +14,8 @@ from ..actors.environments.actions import env_actions
 from ..actors.environments.arena import Arena
 from ..actors.environments.simulators import GymSimulator
 from ..actors.exploration import random_actions
+from ..common.networks.int8 import has_byte_kernels
+from ..common.networks.packed import can_pack
 
 Shape = tuple[int, ...]
 
@@ -64,10 +66,12 @@ def count_operations(work: Callable[[], object]) -> int:
         ops.aten._cudnn_rnn: _cudnn_rnn,
         ops.aten._cudnn_rnn_backward: lambda *shapes, **_: 2 * _cudnn_rnn(*shapes),
     }
+    if can_pack():
+        formulas[ops.mkldnn._linear_pointwise] = _product
+    if has_byte_kernels():
+        formulas[ops.onednn.qconv2d_pointwise] = _int8_convolution
     if torch.backends.mkldnn.is_available():
         formulas |= {
-            ops.mkldnn._linear_pointwise: _product,
-            ops.onednn.qconv2d_pointwise: _int8_convolution,
             ops.aten.mkldnn_rnn_layer: _lstm,
             ops.aten.mkldnn_rnn_layer_backward: lambda *shapes, **_: 2 * _lstm(*shapes),
         }

@@ -1,24 +1,19 @@
 """`drqn check-env`: what drqn makes of an environment, and what is wrong with it."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass
 from statistics import fmean, median
 
 import numpy as np
 
-from ..actors.environments.actions import env_actions, find_mask, legal_actions
-from ..actors.environments.observations import ObservationReader
-from ..actors.exploration import random_actions
-from ..actors.survey import Survey, survey
-from ..common.errors import DrqnError, blaming
-from ..common.networks.network import Network
-from ..common.records import Array
-from ..replay_server.index import CHUNK_OVERHEAD
+from ..common.networks.network import first_network
+from ..common.notices import figure
+from ..common.records import Profile
+from .machine import fit
+from .memory import replay_step_bytes
 from .resolve import Request
+from .suiting import problems
 
-STEPS, SECONDS = 20_000, 2
-REPLAYED_STEPS = 100
 SLOW = 200  # steps a second
 
 
@@ -36,83 +31,47 @@ class Checkup:
 
 
 def check_env(request: Request) -> Checkup:
-    settings, probe, spaces = request.settings, request.probe, request.probe.spaces
-    found = survey(request.task, settings, STEPS, SECONDS)
-    weights = sum(weight.numel() for weight in Network(spaces, settings).parameters())
+    """It raises whatever would keep a run from starting."""
+    settings, found, spaces = request.settings, request.profile, request.profile.spaces
+    network = first_network(found, fit(request).settings)
+    weights = sum(weight.numel() for weight in network.parameters())
     seen = (
         f"{'an image' if spaces.is_image else 'a vector'} of {'×'.join(map(str, spaces.obs_shape))}"
     )
-    declared, problems = ("the screen", "the game's own"), []
-    if not request.task.is_atari:
-        with blaming(f"Checking {settings.env}"), closing(request.task.make(settings)) as env:
-            declared = " ".join(str(env.observation_space).split())[:200], str(env.action_space)
-            problems = list(_problems(request, min(REPLAYED_STEPS, len(found.rewards) // 4 + 1)))
     facts = {
-        "observations": f"{declared[0]}, read as {seen}",
-        "actions": f"{declared[1]}: {spaces.num_actions:,} to choose from"
+        "observations": f"{found.declared[0]}, read as {seen}",
+        "actions": f"{found.declared[1]}: {spaces.num_actions:,} to choose from"
         + (", masked" if settings.action_masks else ""),
         **_episodes(found),
-        "rewards": f"from {min(found.rewards):g} to {max(found.rewards):g}, in "
+        "rewards": f"from {found.rewards.min():g} to {found.rewards.max():g}, in "
         f"{np.count_nonzero(found.rewards):,} of {len(found.rewards):,} random steps",
-        "speed": f"{len(found.rewards) / found.seconds:,.0f} steps/s, one copy with no network",
-        "replay": f"{probe.step_bytes + CHUNK_OVERHEAD * probe.step_chunks:,.0f} bytes a step",
+        "speed": f"{1 / found.step_seconds:,.0f} steps/s, one copy with no network",
+        "replay": f"{replay_step_bytes(found, settings):,.0f} bytes a step",
         "network": f"{settings.encoder} encoder, {settings.core} core, "
         f"{settings.hidden_size} units, {weights:,} weights",
     }
-    if not found.varies:
-        problems.append("The observation never changed.")
-    return Checkup(facts, problems, list(_doubts(found, settings.trace_length)))
+    return Checkup(facts, list(problems(found)), list(_doubts(found, settings.trace_length)))
 
 
-def _episodes(found: Survey) -> dict[str, str]:
+def _episodes(found: Profile) -> dict[str, str]:
     if not (lengths := found.lengths):
         return {"episodes": f"none ended in {len(found.rewards):,} random steps"}
     ends = sum(found.terminated)
     return {
         "episodes": f"{min(lengths):,} to {max(lengths):,} steps, median {median(lengths):,.0f}; "
-        f"random play scores {fmean(found.returns):.3g}",
+        f"random play scores {figure(fmean(found.returns))}",
         "endings": f"{ends:,} terminated, {len(lengths) - ends:,} cut by a time limit",
     }
 
 
-def _doubts(found: Survey, trace_length: int) -> Iterator[str]:
+def _doubts(found: Profile, trace_length: int) -> Iterator[str]:
     if not any(found.rewards):
         yield "Random play met no reward, so learning may never begin; see --shaping."
     if not found.lengths:
-        yield "While no episode ends, training shows no score; evaluation cuts at --eval-max-steps."
+        yield "While no episode ends, training shows the reward a step in place of a score."
     elif median(found.lengths) > 4 * trace_length:
         yield f"To learn to remember for over {trace_length} steps, raise --trace-length."
-    if len(found.rewards) < SLOW * found.seconds:
+    if found.clash:
+        yield f"Each copy gets a process of its own, since {found.clash}."
+    if found.step_seconds * SLOW > 1:
         yield "It is slow, so more actors will help; see --num-actors."
-
-
-def _problems(request: Request, steps: int) -> Iterator[str]:
-    try:
-        one, other = (np.array(list(_replay(request, steps))) for _ in range(2))
-    except DrqnError as error:
-        yield str(error)
-        return
-    if not np.array_equal(one, other):
-        yield (
-            "The same seed and actions gave other observations, so runs cannot be repeated; "
-            "call super().reset(seed=seed), and draw from self.np_random."
-        )
-
-
-def _replay(request: Request, steps: int) -> Iterator[Array]:
-    """Observations of seeded play, as the environment gives them, checked against its space."""
-    spaces, rng = request.probe.spaces, np.random.default_rng(0)
-    read = ObservationReader(spaces)
-    with closing(request.task.make(request.settings)) as env:
-        obs, info = env.reset(seed=0)
-        for _ in range(steps):
-            if not env.observation_space.contains(obs):
-                kind = getattr(obs, "dtype", type(obs).__name__)
-                shown = " ".join(str(obs).split())[:120]
-                raise DrqnError(f"The observation {shown} ({kind}) is outside its space.")
-            yield read(obs)
-            legal = legal_actions(spaces, find_mask(env, obs, info))[None]
-            action = env_actions(spaces, random_actions(1, spaces.num_actions, rng, legal))[0]
-            obs, _, terminated, truncated, info = env.step(action if action.ndim else action.item())
-            if terminated or truncated:
-                obs, info = env.reset()

@@ -1,5 +1,6 @@
 """Connections to Ray: to a run's private one, or to the cluster of --address."""
 
+import atexit
 import logging
 import os
 import signal
@@ -17,6 +18,7 @@ from .services import QUIET_RAY
 
 # A cluster has its own token, which `ray up` leaves in ~/.ray/auth_token.
 JOINING = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
+LEAVING_SECONDS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +58,11 @@ def _connection(address: str, **options: Any) -> Iterator[None]:
             signal.signal(signal.SIGTERM, on_terminate)
         yield
     finally:
-        ray.shutdown()
+        leaving = threading.Thread(target=ray.shutdown, daemon=True)  # it waits for a dead Ray
+        leaving.start()
+        leaving.join(LEAVING_SECONDS)
+        if leaving.is_alive():
+            atexit.unregister(ray.shutdown)
 
 
 def import_quietly() -> None:
@@ -65,18 +71,34 @@ def import_quietly() -> None:
 
 
 @contextmanager
+def _as_one_machine() -> Iterator[None]:
+    """If the caller imported Ray before QUIET_RAY was set, it would look for an outside address."""
+    import_module("ray")
+    constants = getattr(sys.modules.get("ray._private.ray_constants"), "__dict__", {})  # private
+    before = dict(constants)
+    constants["ENABLE_RAY_CLUSTER"] = False
+    try:
+        yield
+    finally:
+        constants.update(before)
+
+
+def vital_addresses() -> dict[str, str]:
+    """Of the two processes of Ray's without which this one can do nothing."""
+    import ray
+
+    context = ray.get_runtime_context()
+    (node,) = (node for node in ray.nodes() if node["NodeID"] == context.get_node_id())
+    raylet = f"{node['NodeManagerAddress']}:{node['NodeManagerPort']}"
+    return {"GCS": context.gcs_address, "raylet": raylet}
+
+
+@contextmanager
 def connected_to_ray(address: str) -> Iterator[None]:
     """To a private Ray on this machine."""
-    with _environment(QUIET_RAY):
-        from ray._private import ray_constants
-
-        # If the caller imported Ray first, it would look for this machine's outside address.
-        clustered, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
-        try:
-            with _connection(address, _node_ip_address="127.0.0.1"):
-                yield
-        finally:
-            ray_constants.ENABLE_RAY_CLUSTER = clustered
+    loopback = _connection(address, _node_ip_address="127.0.0.1")
+    with _environment(QUIET_RAY), _as_one_machine(), loopback:
+        yield
 
 
 @contextmanager
@@ -87,7 +109,7 @@ def joined(address: str | None) -> Iterator[Cluster | None]:
             mode = {"RAY_AUTH_MODE": os.environ.get("RAY_AUTH_MODE", "token")}
             stack.enter_context(_environment(JOINING | mode))
             try:
-                _knock(address)
+                knock(address)
                 stack.enter_context(_connection(address))
             except Exception as error:  # Ray's errors here share no base class
                 raise DrqnError(
@@ -96,7 +118,7 @@ def joined(address: str | None) -> Iterator[Cluster | None]:
         yield _survey() if address else None
 
 
-def _knock(address: str) -> None:
+def knock(address: str) -> None:
     """Ray itself would keep trying a wrong address for minutes."""
     if address != "auto":
         host, _, port = address.rpartition(":")

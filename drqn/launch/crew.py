@@ -1,17 +1,28 @@
 """What the driver needs of a set of running roles, and the set that runs in its own process."""
 
+import math
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Protocol
 
 from ..common.errors import blaming
 from ..common.ports import Role, Shift
 from ..runs.monitor import Monitor
 from .roles import Job, make_actor, make_learner, make_replay_server
+from .watchdog import watching
+
+STOPPING_SECONDS = 10  # that a step may take once a signal has come
 
 
 class Crew(Protocol):
     """It tells a monitor what its roles report."""
+
+    def guarded(
+        self, stopping: Callable[[], bool], rescue: Callable[[], object]
+    ) -> AbstractContextManager[object]:
+        """A block in which a hung environment cannot keep the driver from saving."""
+        return nullcontext()
 
     def advance(self) -> None:
         """Let the roles work for a moment."""
@@ -38,15 +49,27 @@ class SerialCrew:
     """The roles take turns in a fixed order, so that a seed decides everything."""
 
     def __init__(self, job: Job, tensors: bytes, monitor: Monitor) -> None:
-        self._monitor = monitor
+        self._monitor, self._silence_limit = monitor, job.settings.silence_limit
+        self._acting = False
         with blaming("Starting the roles"):
             self.server, self.learner = make_replay_server(job), make_learner(job, tensors)
             self.actors = [make_actor(job, index) for index in range(job.settings.num_actors)]
 
+    def guarded(
+        self, stopping: Callable[[], bool], rescue: Callable[[], object]
+    ) -> AbstractContextManager[object]:
+        return watching(
+            lambda: sum(actor.steps for actor in self.actors) if self._acting else object(),
+            lambda: min(self._silence_limit, STOPPING_SECONDS if stopping() else math.inf),
+            rescue,
+        )
+
     def advance(self) -> None:
         began = time.perf_counter()
         with blaming("Training"):
+            self._acting = True
             acting = [take_turn(actor) or 0.0 for actor in self.actors]
+            self._acting = False
             serving, learning = take_turn(self.server) or 0.0, take_turn(self.learner) or 0.0
         seconds = time.perf_counter() - began
         shifts = [

@@ -15,8 +15,8 @@ from ..learner.checkpoint import Checkpoint, Header
 from ..runs.display import Display
 from ..runs.metrics import MetricsLog
 from ..runs.monitor import Monitor
-from .crew import Crew
 from .interrupts import Caught
+from .muster import Mustered
 from .saver import Saver
 
 # From a signal, which commonly gives 30 seconds, until the driver stops waiting for each.
@@ -28,7 +28,7 @@ BEST_SHARE = 0.05
 class Driver:
     def __init__(
         self,
-        crew: Crew,
+        run: Mustered,
         settings: Settings,
         header: Header,
         monitor: Monitor,
@@ -36,7 +36,8 @@ class Driver:
         saver: Saver,
         caught: Caught,
     ) -> None:
-        self._crew, self._settings, self._header = crew, settings, header
+        self._advance, self._crew = run.advance, run.crew
+        self._settings, self._header = settings, header
         self._monitor, self._metrics, self._saver = monitor, metrics, saver
         self._caught = caught
         self._logged = header.progress.env_steps
@@ -45,13 +46,12 @@ class Driver:
     def run(self) -> Checkpoint:
         with closing(Display(self._settings, self._monitor.row)) as display:
             try:
-                self._watch(display)
+                with self._crew.guarded(lambda: bool(self._caught), self._rescue):
+                    self._watch(display)
             except DivergedError:
                 raise
             except Exception:
-                with suppress(DrqnError):  # keep what was learned
-                    if self._monitor.progress().updates > self._header.progress.updates:
-                        self._saver.save(self._checkpoint())
+                self._rescue()
                 raise
             checkpoint = self._checkpoint()
             self._log(every=1)
@@ -59,11 +59,22 @@ class Driver:
         self._saver.finish(lambda: self._caught.older_than(REPLAY_SECONDS))
         return checkpoint
 
+    def _rescue(self) -> None:
+        """Keeps what was learned."""
+        with suppress(DrqnError):
+            if self._monitor.progress().updates > self._header.progress.updates:
+                self._caught.first_at = min(self._caught.first_at, time.monotonic())  # as hurried
+                checkpoint = self._checkpoint()
+                self._saver.save(checkpoint)
+                steps = checkpoint.header.progress.env_steps
+                notice(f"Saved {steps:,} steps; the same command resumes.")
+                self._saver.finish(lambda: self._caught.older_than(REPLAY_SECONDS))
+
     def _watch(self, display: Display) -> None:
         settings, saved = self._settings, time.monotonic()
         deadline = saved + (settings.max_time or math.inf)
         while not (self._monitor.replay.finished or self._caught or time.monotonic() >= deadline):
-            self._crew.advance()
+            self._advance()
             self._log(settings.log_interval)
             display.refresh()
             if time.monotonic() - saved >= settings.checkpoint_interval:

@@ -6,19 +6,23 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from ..common.errors import DrqnError, IgnoredSettingError
-from ..common.rules import flag
+from ..common.records import Profile
+from ..common.rules import Scope, flag
 from ..common.settings import Settings, parse_value
 from ..runs.config import read_config
-from ..runs.folder import RunFolder
+from ..runs.experiment import Experiment
+from ..runs.folder import CONFIG, RunFolder
 from .resolve import Request, Values, default_folder, resolve
 
 MOST_CELLS = 10_000
+LOG = "train.log"
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,17 +31,22 @@ class Cell:
     config: str | None
     flags: Values
     folder: RunFolder
-    request: Request  # of the cell with these values and the first seed
+    request: Request  # of a new run with these values, but for the seed
 
     @property
     def settings(self) -> Settings:
         return self.request.settings
 
-    def arguments(self, more: Values) -> list[str]:
+    @property
+    def experiment(self) -> Experiment:
+        seeded = replace(self.settings, seed=self.flags.get("seed", self.settings.seed))
+        return replace(self.request.experiment, settings=seeded)
+
+    def arguments(self) -> list[str]:
         """For `drqn train`. A Redis URL is left to the environment."""
         words = [self.preset] if self.preset else []
         words += [f"--config={self.config}"] if self.config else []
-        for name, value in (self.flags | more | {"run_dir": self.folder.path}).items():
+        for name, value in (self.flags | {"run_dir": self.folder.path}).items():
             if isinstance(value, bool):
                 words.append(flag(name if value else f"no_{name}"))
             elif isinstance(value, tuple):
@@ -77,35 +86,84 @@ def make_cells(
     varied = [name for name, values in axes.items() if len(values) > 1]
     fixed = {name: values[0] for name, values in axes.items() if name not in varied}
     shared = (read_config(Path(config).expanduser()).settings if config else {}) | fixed
-    usual = default_folder(preset or (None if "env" in shared else "grid"), shared)
-    parent = Path(out).expanduser() if out else usual.with_name(f"sweep-{usual.name}")
 
-    def folder(flags: Values) -> Path:
-        named = {name: flags[name] for name in (*varied, "seed") if name in flags}
-        return parent / (_folder_name(named) or "run")
-
-    checked: dict[Path, tuple[Values, Request]] = {}
+    checked: dict[str, tuple[Values, Request]] = {}
     ignored: dict[str, DrqnError] = {}
-    for combination in product(*axes.values()):
-        flags = dict(zip(axes, combination, strict=True))
-        while (place := folder(flags | seeds[0])) not in checked:
-            try:
-                checked[place] = (
-                    flags,
-                    resolve(preset, config, flags | seeds[0] | {"run_dir": place}),
-                )
-            except IgnoredSettingError as error:  # --burn-in, say, in the cells of --core none
-                if flags.pop(error.name, None) is None:
-                    raise
-                ignored[error.name] = error
+    profiles: dict[str, Profile] = {}
+
+    def name_of(flags: Values) -> str:
+        named = {name: flags[name] for name in (*varied, "seed") if name in flags}
+        return _folder_name(named) or "run"
+
+    with TemporaryDirectory() as empty:  # so that each is the experiment that a new run would be
+        for combination in product(*axes.values()):
+            flags = dict(zip(axes, combination, strict=True))
+            while name_of(flags) not in checked:
+                try:
+                    request = resolve(preset, config, flags | {"run_dir": empty}, profiles)
+                    checked[name_of(flags)] = flags, request
+                except IgnoredSettingError as error:  # --burn-in, say, in the cells of --core none
+                    if flags.pop(error.name, None) is None:
+                        raise
+                    ignored[error.name] = error
     for name, unused in ignored.items():
         if not any(name in flags for flags, _ in checked.values()):
             raise unused
-    return [
-        Cell(preset, config, flags | seed, RunFolder(folder(flags | seed)), request)
+    cells = [
+        Cell(preset, config, flags | seed, RunFolder(name_of(flags | seed)), request)
         for seed in seeds
         for flags, request in checked.values()
     ]
+    if out:
+        return _placed(cells, Path(out).expanduser())
+    origin = preset or (None if "env" in shared else "grid")
+    usual = default_folder(origin, shared)
+    family = default_folder(origin, {"env": shared["env"]} if origin is None else {}).name
+    return _placed(cells, _parent(cells, usual.with_name(f"sweep-{usual.name}"), family))
+
+
+def _runs_in(parent: Path) -> dict[Path, Experiment]:
+    folders = (RunFolder(path.parent) for path in sorted(parent.glob(f"*/{CONFIG}")))
+    return {f.path: Experiment.saved_in(f) for f in folders if f.checkpoints()}
+
+
+def _key(experiment: Experiment, scope: Scope) -> str:
+    return json.dumps(experiment.values(scope), sort_keys=True)
+
+
+def _parent(cells: list[Cell], usual: Path, family: str) -> Path:
+    """That of an earlier sweep which this one grows, or else the usual one if no other has it."""
+    wanted = {_key(cell.experiment, Scope.TUNABLE) for cell in cells}
+    siblings = usual.parent.glob(f"sweep-{re.sub('-[0-9a-f]{8}$', '', family)}*")
+    for parent in (usual, *sorted(siblings)):
+        held = {_key(run, Scope.TUNABLE) for run in _runs_in(parent).values()}
+        if held and held <= wanted:
+            return parent
+    held_runs = _runs_in(usual)
+    if not any(_clash(cell, held_runs.get(usual / cell.folder.path)) for cell in cells):
+        return usual
+    mark = hashlib.sha256(_key(cells[0].experiment, Scope.TUNABLE).encode()).hexdigest()[:8]
+    return Path(f"{usual}-{mark}")
+
+
+def _clash(cell: Cell, held: Experiment | None) -> list[str]:
+    return cell.experiment.differences(held, Scope.TUNABLE) if held else []
+
+
+def _placed(cells: list[Cell], parent: Path) -> list[Cell]:
+    """Each in the folder of its name or, if an earlier sweep ran it under another, in that."""
+    held, names = _runs_in(parent), {parent / cell.folder.path for cell in cells}
+    spare = {_key(run, Scope.EFFORT): path for path, run in held.items() if path not in names}
+    placed = []
+    for cell in cells:
+        if (path := parent / cell.folder.path) not in held:
+            path = spare.pop(_key(cell.experiment, Scope.EFFORT), path)
+        if differences := _clash(cell, held.get(path)):
+            other = " and ".join(name if name == "code" else flag(name) for name in differences[:3])
+            raise DrqnError(f"{path} holds a run with other {other}; choose another --out.")
+        RunFolder(path).saved_config()  # which refuses a folder with foreign files
+        placed.append(replace(cell, folder=RunFolder(path)))
+    return placed
 
 
 def _distinct(name: str, values: Sequence[object]) -> list[Any]:

@@ -1,6 +1,7 @@
 """What runs in a role's own process, as a Ray actor."""
 
 import os
+import sys
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from importlib.metadata import version
 import psutil
 
 from ..common.errors import DrqnError
+from ..common.own_code import Code
 from ..common.ports import Role, Shift
 from ..common.startup import collect_garbage_rarely, keep_freed_memory
 from .bundle import unpack_code
@@ -22,6 +24,14 @@ class Snapshot:
     seconds: float  # that it took
 
 
+def lower_priority() -> None:
+    """Only Linux gives each thread a priority, and an id that no process has."""
+    niceness = os.nice(5)
+    for thread in psutil.Process().threads() if sys.platform == "linux" else ():
+        with suppress(OSError):  # it has ended
+            os.setpriority(os.PRIO_PROCESS, thread.id, niceness)
+
+
 class Host:
     """Runs one role in shifts, between which Ray can deliver other calls.
 
@@ -30,7 +40,9 @@ class Host:
 
     _role: Role
 
-    def settle(self, release: str, code: bytes | None, variables: dict[str, str]) -> None:
+    def settle(
+        self, release: str, code: Code, bundle: bytes | None, variables: dict[str, str]
+    ) -> None:
         """Comes before `start`, whose arguments may need the user's code."""
         self._failed = False
         os.environ.update(variables)
@@ -38,8 +50,7 @@ class Host:
         keep_freed_memory()
         if (here := version("drqn")) != release:
             raise DrqnError(f"{os.uname().nodename} has drqn {here}, and the head has {release}.")
-        if code:
-            unpack_code(code)
+        (code.moved_to(unpack_code(bundle)) if bundle else code).activate()
 
     def work(self, seconds: float) -> Shift | None:
         """None for the shifts that were queued behind one that failed."""
@@ -56,10 +67,7 @@ class Host:
 class ActorHost(Host):
     def start(self, job: Job, index: int, incarnation: int) -> None:
         self._role = self._actor = make_actor(job, index, incarnation)
-        niceness = os.nice(0) + 5
-        for thread in psutil.Process().threads():  # where cores are short, the learner comes first
-            with suppress(OSError):  # it has ended
-                os.setpriority(os.PRIO_PROCESS, thread.id, niceness)
+        lower_priority()  # where cores are short, the learner comes first
 
     def close(self) -> None:
         self._actor.close()

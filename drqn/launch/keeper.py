@@ -1,12 +1,13 @@
 """The process that owns a run's Redis, Ray and temporary files.
 
-It reads an order from a socket, answers with the addresses, and removes everything when the socket
-closes. The kernel closes it however the driver ends, so not even SIGKILL leaves anything behind.
+It reads an order from a socket, answers with the addresses, and removes everything once the driver
+has ended, so not even SIGKILL leaves anything behind. If it is killed itself, the driver does so.
 """
 
 import json
 import logging
 import os
+import select
 import shutil
 import signal
 import socket
@@ -14,9 +15,10 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from tempfile import mkdtemp
+from queue import SimpleQueue
 from urllib.parse import quote
 
 import psutil
@@ -24,7 +26,7 @@ import psutil
 from ..common.errors import describe
 
 REDIS_START_SECONDS = 20
-RESTART_SECONDS = 0.5
+RESTART_SECONDS, LOOK_SECONDS = 0.5, 1
 OBJECT_STORE_BYTES = 500_000_000  # only checkpoints pass through it
 
 
@@ -34,10 +36,15 @@ def _free_port(ip: str) -> int:
         return int(trial.getsockname()[1])
 
 
-def _keep_running(program: str, config: str) -> None:
+def _keep_running(program: str, config: str, ends: SimpleQueue[str]) -> None:
     """Restarts Redis whenever it ends. The password goes in by a pipe."""
+    # From release 7.2 on, it exits if the locale that SSH passed on is not installed.
+    variables = os.environ | {"LC_ALL": "C"}
     while True:
-        subprocess.run([program, "-"], input=config.encode(), stdout=subprocess.DEVNULL)
+        ended = subprocess.run(
+            [program, "-"], input=config, env=variables, capture_output=True, errors="replace"
+        )
+        ends.put(f"{ended.stdout} {ended.stderr}"[-300:])
         time.sleep(RESTART_SECONDS)
 
 
@@ -48,9 +55,12 @@ def start_redis(program: str, password: str, ip: str | None, scratch: Path) -> s
         f"port {port}\nbind {ip or '127.0.0.1'}\nunixsocket {path}\nunixsocketperm 700\n"
         f'requirepass {password}\nsave ""\nappendonly no\ndir {scratch}\nloglevel warning\n'
     )
-    threading.Thread(target=_keep_running, args=(program, config), daemon=True).start()
+    ends: SimpleQueue[str] = SimpleQueue()
+    threading.Thread(target=_keep_running, args=(program, config, ends), daemon=True).start()
     deadline = time.monotonic() + REDIS_START_SECONDS
     while not path.exists():
+        if not ends.empty():
+            raise RuntimeError(f"{program} ended with: {ends.get()}")
         if time.monotonic() > deadline:
             raise RuntimeError(f"{program} did not start")
         time.sleep(0.01)
@@ -64,11 +74,13 @@ def start_ray(scratch: Path) -> str:
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
     os.environ["HOME"] = str(scratch)
     import ray
-    from ray._private.node import Node
 
     # A private Ray needs no autoscaler, dashboard or log reader, and each takes a second to start.
-    for helper in ("start_monitor", "start_api_server", "start_log_monitor"):
-        setattr(Node, helper, lambda *_, **__: None)
+    with suppress(ImportError):  # the name is private; without it, they start and sit idle
+        from ray._private.node import Node
+
+        for helper in ("start_monitor", "start_api_server", "start_log_monitor"):
+            setattr(Node, helper, lambda *_, **__: None)
     ray.init(
         address="local",
         include_dashboard=False,
@@ -80,23 +92,52 @@ def start_ray(scratch: Path) -> str:
     return str(ray.get_runtime_context().gcs_address)
 
 
-def end_descendants() -> None:
-    descendants = psutil.Process().children(recursive=True)
-    for process in descendants:
-        with suppress(psutil.NoSuchProcess):
+def _end(processes: Iterable[psutil.Process]) -> None:
+    killed = []
+    for process in processes:
+        with suppress(psutil.Error):
             process.kill()
-    psutil.wait_procs(psutil.Process().children(), timeout=10)
+            killed.append(process)
+    psutil.wait_procs(killed, timeout=1)
+
+
+def end_session(leader: int) -> None:
+    """Ends all that a keeper started. Orphans and Ray's own process groups stay in its session."""
+
+    def belongs(process: psutil.Process) -> bool:
+        with suppress(OSError):
+            return process.pid != os.getpid() and os.getsid(process.pid) == leader
+        return False
+
+    for _ in range(2):  # and any that was born meanwhile
+        _end(filter(belongs, psutil.process_iter()))
+
+
+def _outlive(driver: psutil.Process, link: socket.socket) -> None:
+    """Returns when the driver takes leave or dies. If it dies, so does all that it has started.
+
+    That may be an environment's fork, which holds the driver's end of the socket and its lock.
+    """
+    born, offspring = psutil.Process().create_time(), set[psutil.Process]()
+    while os.getppid() == driver.pid and not select.select([link], [], [], LOOK_SECONDS)[0]:
+        with suppress(psutil.Error):
+            new = {child for child in driver.children(True) if child.create_time() >= born}
+            offspring = {process for process in offspring | new if process.is_running()}
+    with suppress(OSError):
+        if link.recv(1, socket.MSG_DONTWAIT):
+            return
+    _end(offspring - {psutil.Process()})
 
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    driver = socket.socket(fileno=int(sys.argv[1]))
-    driver.set_inheritable(False)
-    line = driver.makefile("rw")
-    # Not under TMPDIR, which may be too long for the socket paths inside.
-    scratch = Path(mkdtemp(prefix="drqn-", dir="/tmp"))
+    driver, link = psutil.Process(os.getppid()), socket.socket(fileno=int(sys.argv[1]))
+    link.set_inheritable(False)
+    line = link.makefile("rw")
+    order, answer = json.loads(line.readline()), {}
+    scratch = Path(order["scratch"])
+    scratch.mkdir(0o700)
     try:
-        order, answer = json.loads(line.readline()), {}
         try:
             if order["redis"]:
                 answer["redis"] = start_redis(
@@ -107,11 +148,12 @@ def main() -> None:
         except Exception as error:
             answer["error"] = describe(error)
         print(json.dumps(answer), file=line, flush=True)
-        line.read()
+        _outlive(driver, link)
     finally:
-        end_descendants()
+        _end(psutil.Process().children(recursive=True))
+        end_session(os.getpid())
         shutil.rmtree(scratch, ignore_errors=True)
-        os.killpg(0, signal.SIGKILL)  # ourselves, and any grandchild that was born meanwhile
+        os.killpg(0, signal.SIGKILL)  # ourselves, before Redis is started again
 
 
 if __name__ == "__main__":

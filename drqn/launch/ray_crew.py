@@ -8,35 +8,40 @@ from itertools import count
 
 import ray
 
-from ..common.errors import DrqnError, blaming
+from ..common.errors import DrqnError
 from ..common.notices import notice
 from ..common.ports import Shift
+from ..common.records import Progress
 from ..replay_server.watch import Health, RedisWatch
 from ..runs.monitor import Monitor
+from .cluster import knock, vital_addresses
+from .crew import Crew
 from .host import ActorHost, LearnerHost, ServerHost, Snapshot
 from .placement import anywhere, beside_driver
 from .roles import Job
 from .seat import MOST_DEATHS, SHIFT_SECONDS, FaultError, Record, Seat, Stage
 
-GRACE_SECONDS = 3
+GRACE_SECONDS, KNOCK_SECONDS = 3, 2
 SNAPSHOT_SECONDS = 10  # for a learner that is being restarted to hand over its state
 SNAPSHOT_SHARE = 0.01  # of its time, which the learner spends on copies to come back from
 PLACING_SECONDS, REMINDER_SECONDS = 5, 30  # before the user hears of actors that wait, and again
 
 
-class RayCrew:
+class RayCrew(Crew):
     def __init__(
         self,
         job: Job,
         tensors: bytes,
         monitor: Monitor,
         redis: RedisWatch,
-        code: bytes | None,
+        open_replay: Callable[[Progress], None],
+        bundle: bytes | None,
         log: Callable[[BaseException], None],
         private: bool,
     ) -> None:
         self._job, self._tensors, self._monitor = job, tensors, monitor
-        self._redis, self._code, self._log = redis, code, log
+        self._redis, self._open_replay, self._log = redis, open_replay, log
+        self._code = job.task.code, bundle
         settings, limit = job.settings, job.settings.silence_limit
         learner, server, actor = map(ray.remote, (LearnerHost, ServerHost, ActorHost))
         here = beside_driver(1, private)
@@ -49,7 +54,8 @@ class RayCrew:
         self._seats = [self._learner, self._server, *self._actors]
         self._incarnations = [count(1) for _ in self._actors]
         self._redis_record, self._redis_silence = Record(), 0.0
-        self._working = False
+        self._working = self._lost = False
+        self._vitals, self._knock_at = vital_addresses(), 0.0
         self._snapshot_at, self._remind_at = 0.0, time.monotonic() + PLACING_SECONDS
 
     def start(self) -> None:
@@ -62,6 +68,8 @@ class RayCrew:
         self._working = True
 
     def advance(self) -> None:
+        if time.monotonic() >= self._knock_at or any(seat.fault for seat in self._seats):
+            self._check_ray()
         if self._redis_is_there():
             self._mend()
         self._remind()
@@ -93,6 +101,10 @@ class RayCrew:
 
     def close(self) -> None:
         self._working = False
+        with suppress(DrqnError):
+            self._check_ray()
+        if self._lost:  # any call to it would wait for good
+            return
         sound = [actor for actor in self._actors if actor.works]
         try:
             for actor in sound:  # environments may hold windows, files or processes
@@ -101,6 +113,17 @@ class RayCrew:
         finally:
             for seat in self._seats:
                 seat.vacate()
+
+    def _check_ray(self) -> None:
+        """Ray itself says nothing for a minute, and then ends this process."""
+        self._knock_at = time.monotonic() + KNOCK_SECONDS
+        for name, address in self._vitals.items():
+            with suppress(TimeoutError):  # it is only busy
+                try:
+                    knock(address)
+                except ConnectionError:
+                    self._lost = True
+                    raise DrqnError(f"Ray's {name} has died.") from None
 
     def _poll(self) -> None:
         if self._working:
@@ -139,8 +162,8 @@ class RayCrew:
             fault = FaultError("Redis has lost the replay.", MOST_DEATHS)
             self._forgive(fault, self._redis_record, "Learning waits until it has refilled.")
             self._dismiss(self._seats)
-            with suppress(DrqnError), blaming("Writing to Redis"):  # the next look will tell
-                self._redis.open(self._monitor.progress())
+            with suppress(DrqnError):  # the next look will tell
+                self._open_replay(self._monitor.progress())
         return health == Health.INTACT
 
     def _mend(self) -> None:

@@ -2,7 +2,9 @@
 
 import asyncio
 import fcntl
+import re
 import shutil
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -10,12 +12,18 @@ from platformdirs import user_cache_path
 
 from ..common.errors import DrqnError, describe
 from ..common.notices import notice
+from ..replay_server.own_redis import OLDEST
 
 INSTALL_SECONDS = 300
 
 
+def _is_too_old(program: str) -> bool:
+    said = subprocess.run([program, "--version"], capture_output=True, check=False).stdout
+    return bool((release := re.search(rb" v=(\d+)", said)) and int(release[1]) < OLDEST)
+
+
 def redis_server() -> str:
-    if on_path := shutil.which("redis-server"):
+    if (on_path := shutil.which("redis-server")) and not _is_too_old(on_path):
         return on_path
     cache = user_cache_path("drqn")
     prefix = cache / "redis"
@@ -44,7 +52,7 @@ def _install(prefix: Path) -> None:
         packages = await rattler.solve(["conda-forge"], ["redis-server"], virtual_packages=machine)
         await rattler.install(packages, prefix, show_progress=False)
 
-    notice(f"redis-server is not on PATH, so conda-forge's build is being installed in {prefix}.")
+    notice(f"PATH has no redis-server {OLDEST} or later, so conda-forge's is going into {prefix}.")
     shutil.rmtree(prefix, ignore_errors=True)
     with ThreadPoolExecutor(1) as thread:  # a notebook's own thread already runs an event loop
         thread.submit(asyncio.run, asyncio.wait_for(install(), INSTALL_SECONDS)).result()

@@ -10,21 +10,31 @@ from pathlib import Path
 from typing import Any
 
 from .. import presets
-from ..actors.environments.task import Task, find_task, import_modules
-from ..actors.probe import Probe, probe
+from ..actors.environments.actions import UNDECIDED
+from ..actors.environments.task import Task, load_task
+from ..actors.profile import profile
 from ..actors.shaping import find_shaping
-from ..actors.survey import survey
 from ..common.errors import DrqnError, IgnoredSettingError
-from ..common.rules import flag
+from ..common.notices import notice_once
+from ..common.own_code import digest
+from ..common.records import Profile
+from ..common.rules import Scope, flag
 from ..common.settings import REDIS_URL_VARIABLE, RULES, Settings, parse_settings
 from ..presets.defaults import RESNET, defaults_for
+from ..runs.code import check_code, find_code, places, read_record
 from ..runs.config import Config, read_config, restore_settings
+from ..runs.experiment import Experiment, within
 from ..runs.folder import RunFolder
+from .suiting import check_normalizers, check_suits, needs_of, without_normalizers
 
 Values = dict[str, Any]
 
-SURVEY_STEPS, SURVEY_SECONDS = 1000, 2
-MASKS_IF_ANY: Values = {"action_masks": True}  # while the environment is surveyed
+MASKS_IF_ANY: Values = {"action_masks": True, "mask_layout": UNDECIDED}
+# All that random play depends on, besides the code.
+PROFILED = (
+    "env", "env_kwargs", "wrappers", "action_masks", "mask_layout", "sticky", "frame_skip",
+    "atari_view", "masked_bytes",
+)  # fmt: skip
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,65 +43,137 @@ class Request:
     given: frozenset[str]  # the settings that the user named
     preset: str | None
     task: Task
-    probe: Probe
+    profile: Profile
     folder: RunFolder
     resumes: bool
 
+    @property
+    def experiment(self) -> Experiment:
+        return Experiment(self.settings, _digests(self.task), self.preset)
+
+
+def _digests(task: Task) -> tuple[str, ...]:
+    return (digest(task.code.hashes),) if task.code.sources else ()
+
 
 def resolve(
-    preset: str | None, config: str | os.PathLike[str] | None, given: Mapping[str, object]
+    preset: str | None,
+    config: str | os.PathLike[str] | None,
+    given: Mapping[str, object],
+    profiles: dict[str, Profile] | None = None,
 ) -> Request:
-    flags = parse_settings(given)
-    from_file = Config() if config is None else read_config(Path(config).expanduser())
+    """Calls that share `profiles` play each environment only once."""
+    flags, from_file = parse_settings(given), _read(config)
     if "redis_url" not in from_file.settings and (url := os.environ.get(REDIS_URL_VARIABLE)):
         flags.setdefault("redis_url", url)
     asked = from_file.settings | flags
     named = preset if preset is not None else from_file.preset
     preset = None if named is None else presets.canonical_name(named)
     implied = preset or (None if "env" in asked else presets.DEFAULT)
-    folder = RunFolder(asked.get("run_dir") or default_folder(implied, asked))
+    base = presets.load_preset(implied) if implied else {}
+    folder = RunFolder(asked.get("run_dir") or _own_folder(implied, base, asked))
 
-    saved, kept = folder.saved_config(), {}
+    saved, wrappers = folder.saved_config(), asked.get("wrappers", ())
+    if wrappers and not (saved and wrappers == saved.settings.get("wrappers")):
+        flags["wrappers"] = asked["wrappers"] = without_normalizers(wrappers)
     if saved:
         other = presets.load_preset(preset) if preset and preset != saved.preset else {}
         _check_same_run(folder, saved.settings, other | asked)
-        kept = _kept_on_resume(saved.settings, by_folder="run_dir" in asked)
-    base = (
-        (presets.load_preset(implied) if implied else {}) | _as_written(saved or from_file) | kept
-    )
+        base |= _as_written(saved) | _kept_on_resume(saved.settings, by_folder="run_dir" in asked)
+    else:
+        base |= _as_written(from_file)
 
-    named_env = Settings(**MASKS_IF_ANY | base | asked)
-    env_dir, task = import_modules(named_env), find_task(named_env.env, named_env.env_dir)
-    steps = 0 if implied or task.is_atari else SURVEY_STEPS
-    found = survey(task, named_env, steps, SURVEY_SECONDS)
-    suited = {} if implied else defaults_for(found.spaces, task.is_atari, found.rewards)
-    suited |= RESNET | {"action_masks": found.offers_masks}
-    settings = replace(_combine(task, suited | base, from_file.settings, flags), env_dir=env_dir)
-    if settings.action_masks and not found.offers_masks:
-        raise DrqnError(f"--action-masks is on, but {settings.env} gives no mask when it is reset.")
+    task = _task(Settings(**base | asked), folder if saved else None, "env_dir" in flags)
+    base = _view_of(task, asked) | base
+    found = _profile(task, Settings(**MASKS_IF_ANY | base | asked), profiles)
+    isolates = bool(found.clash) or (base | asked).get("isolate_envs", False)
+    base = RESNET | ({} if implied else defaults_for(found, task.is_atari, asked)) | base
+    if not saved:
+        base |= needs_of(found, Settings(**base).num_envs, isolates)
+    settings = _combine(task, base, from_file.settings, flags)
+    settings = replace(settings, env_dir=task.code.folder, isolate_envs=isolates)
+    if not saved:
+        check_normalizers(wrappers, settings)
+        check_suits(settings, found)
     if "__main__" in settings.own_modules() and not settings.serial:
         raise DrqnError("Workers cannot import from __main__; put that code in a module.")
     find_shaping(settings, task)
+    settings = _with_stored_features(settings, asked, chosen="store_features" in base | asked)
+    unmasked = not (saved or found.offers_masks or "action_masks" in asked)
+    preset = saved.preset if saved else implied
+    task = replace(task, forbids_masks=unmasked)
+    return Request(settings, frozenset(asked), preset, task, found, folder, bool(saved))
+
+
+def _read(path: str | os.PathLike[str] | None) -> Config:
+    """A run's own config names its code's folder as it was, and the run may have moved since."""
+    if path is None:
+        return Config()
+    config = read_config(file := Path(path).expanduser())
+    if config.format_version and (was := config.settings.pop("env_dir", None)):
+        run = RunFolder(file.parent if file.with_name("checkpoints").is_dir() else file)
+        if now := places(run, was, Settings(**config.settings).own_modules()):
+            config.settings["env_dir"] = str(now[0])
+    return config
+
+
+def _task(settings: Settings, resumed: RunFolder | None, names_folder: bool) -> Task:
+    modules, named = settings.own_modules(), Path(settings.env_dir or "").expanduser()
+    if names_folder and not named.is_dir():
+        raise DrqnError(f"--env-dir {named} is not a folder.")
+    if not resumed:
+        return load_task(settings, named)
+    task = load_task(
+        settings, named if names_folder else find_code(resumed, settings.env_dir, modules)
+    )
+    check_code(resumed, task.code, modules, allowed=names_folder)
+    return task
+
+
+def _view_of(task: Task, asked: Values) -> Values:
+    """An Atari id may ask for RAM. Its screen is ours to choose, as its frame skip is."""
+    wanted = (task.entry.kwargs | asked.get("env_kwargs", {})).get("obs_type")
+    return {"atari_view": "ram"} if task.is_atari and wanted == "ram" else {}
+
+
+def _profile(task: Task, settings: Settings, known: dict[str, Profile] | None) -> Profile:
+    known = {} if known is None else known
+    key = json.dumps([task.code.hashes, *(getattr(settings, name) for name in PROFILED)])
+    if key not in known:
+        known[key] = profile(task, settings)
+    return known[key]
+
+
+def _with_stored_features(settings: Settings, asked: Values, chosen: bool) -> Settings:
     if settings.store_features and asked.get("zero_blanks") is False:
         raise DrqnError("--no-zero-blanks needs --no-store-features: replay holds no blank frame.")
-    if settings.resnet_int8 and settings.zero_blanks and "store_features" not in base | asked:
-        from .device import choose_device  # after the quick checks, since it imports torch
+    if chosen or not (settings.resnet_int8 and settings.zero_blanks):
+        return settings
+    from .device import choose_device  # after the quick checks, since it imports torch
 
-        # A CPU would spend most of its time on the trunk. A GPU would wait for the larger chunks.
-        settings = replace(settings, store_features=choose_device(settings).type == "cpu")
-    preset = saved.preset if saved else implied
-    return Request(
-        settings, frozenset(asked), preset, task, probe(task, settings), folder, bool(saved)
-    )
+    # A CPU would spend most of its time on the trunk. A GPU would wait for the larger chunks.
+    return replace(settings, store_features=choose_device(settings).type == "cpu")
 
 
 def default_folder(preset: str | None, asked: Values) -> Path:
     """The same command finds the same folder, and a different experiment another."""
-    identity = {name: value for name, value in asked.items() if not RULES[name].adjustable}
+    identity = {name: value for name, value in asked.items() if name in within(Scope.TUNABLE)}
     name = preset or re.sub(r"[^a-z0-9]+", "-", asked["env"].lower()).strip("-")[:80]
     if identity:
         name += "-" + hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:8]
     return Path("runs") / name
+
+
+def _own_folder(preset: str | None, base: Values, asked: Values) -> Path:
+    """The default folder or, if the run there has other code, one beside it for this code."""
+    path = default_folder(preset, asked)
+    if not (recorded := read_record(RunFolder(path)).digests):
+        return path
+    code = _digests(_task(Settings(**base | asked), None, "env_dir" in asked))
+    if code == recorded[-1:]:
+        return path
+    notice_once(f"{path} was trained with other code, so today's gets a folder of its own.")
+    return Path(f"{path}-code-{''.join(code) or 'none'}")
 
 
 def _as_written(config: Config) -> Values:
@@ -99,28 +181,24 @@ def _as_written(config: Config) -> Values:
     if config.format_version is None:
         return {}
     then = restore_settings(config.settings)
-    fixed = (name for name in RULES if then.uses(name) and not RULES[name].adjustable)
-    return {name: getattr(then, name) for name in fixed}
+    return {name: getattr(then, name) for name in within(Scope.FIXED) if then.uses(name)}
 
 
 def _kept_on_resume(saved: Values, by_folder: bool) -> Values:
     """Naming the folder takes the run up as it was. Any other command means what it says, so a
     trial with few steps or --serial does not stick to the real run that follows it.
     """
-    return {
-        name: value
-        for name, value in saved.items()
-        if name != "max_time" and (by_folder or not RULES[name].adjustable)
-    }
+    kept = within(Scope.INCIDENTAL if by_folder else Scope.TUNABLE)
+    return {name: value for name, value in saved.items() if name in kept and name != "max_time"}
 
 
 def _check_same_run(folder: RunFolder, saved: Values, asked: Values) -> None:
     run = restore_settings(saved)  # a setting newer than the run had its default there
-    for name, value in asked.items():
-        if not RULES[name].adjustable and run.uses(name) and (was := getattr(run, name)) != value:
+    for name in within(Scope.FIXED):
+        if name in asked and run.uses(name) and (was := getattr(run, name)) != asked[name]:
             raise DrqnError(
                 f"{folder.path} holds a run with {flag(name)} {was}, which cannot resume "
-                f"with {value}; choose another --run-dir."
+                f"with {asked[name]}; choose another --run-dir."
             )
 
 

@@ -16,13 +16,14 @@ from ..runs.folder import RunFolder, write_atomically
 class Saver:
     """The weights never wait for replay, which may be a thousand times as large."""
 
-    def __init__(self, folder: RunFolder, replay: Store | None, resumes: bool) -> None:
+    def __init__(self, folder: RunFolder, replay: Store | None, keeps_best: bool) -> None:
+        """`keeps_best` is whether the folder's best policy has a score to beat."""
         self._folder, self._replay = folder, replay
         self._thread = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None
         self._abandoned = False
         self._best: float | None = None
-        if resumes:
+        if keeps_best:
             with suppress(DrqnError):  # there is none, or it is damaged
                 self._best = folder.best_checkpoint().header.score
 

@@ -10,6 +10,7 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from ..common.errors import DrqnError, describe
+from ..common.own_code import Code
 from ..common.ports import Shift
 from .placement import Place
 
@@ -78,12 +79,12 @@ class Seat:
     def awaits_cpu(self) -> bool:
         return self.stage == Stage.PLACING and self._options["num_cpus"] > 0
 
-    def fill(self, code: bytes | None, *arguments: Any) -> None:
+    def fill(self, code: tuple[Code, bytes | None], *arguments: Any) -> None:
         self.vacate()
         # Ray would keep a record of every shift, and its memory would grow for hours.
         self._host = self._kind.options(**self._options, enable_task_events=False).remote()
         self.stage = Stage.PLACING
-        self.ask("settle", version("drqn"), code, self._variables)
+        self.ask("settle", version("drqn"), *code, self._variables)
         self.ask("start", *arguments)
 
     def vacate(self) -> None:

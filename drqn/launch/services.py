@@ -3,7 +3,7 @@
 import json
 import os
 import secrets
-import signal
+import shutil
 import site
 import socket
 import subprocess
@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from ..common.errors import DrqnError
+from .keeper import end_session
 from .redis_binary import redis_server
 
 START_SECONDS = 180
@@ -25,6 +26,7 @@ QUIET_RAY = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": secrets.token_hex(32),  # one for the process, since Ray caches it
+    "RAY_gcs_rpc_server_reconnect_timeout_s": "1000000",  # after which it would end our process
 }
 # The learner sees the driver's GPUs. Ray reads this when it starts an actor, so before any call.
 KEEP_GPUS = {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1"}
@@ -34,6 +36,11 @@ KEEP_GPUS = {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1"}
 class Services:
     redis_url: str | None
     ray_address: str | None
+    keeper: subprocess.Popen[bytes]
+
+    def check(self) -> None:
+        if self.keeper.poll() is not None:
+            raise DrqnError("The process that keeps Redis and Ray has died.")
 
 
 @contextmanager
@@ -42,6 +49,7 @@ def private_services(
 ) -> Iterator[Services]:
     """Redis listens on `ip`, for a cluster's other nodes, or else on no network at all."""
     program = redis and redis_server()
+    scratch = f"/tmp/drqn-{secrets.token_hex(6)}"  # TMPDIR may be too long for the sockets inside
     order = {"redis": program, "password": secrets.token_hex(32), "ip": ip, "ray": ray}
     ours, theirs = socket.socketpair()
     with theirs:
@@ -56,12 +64,13 @@ def private_services(
             start_new_session=True,  # out of reach of Ctrl-C, so that the driver can still save
         )
     try:
-        yield _ask(ours, order, meanwhile)
+        answer = _ask(ours, order | {"scratch": scratch}, meanwhile)
+        yield Services(answer.get("redis"), answer.get("ray"), keeper)
     finally:
         with suppress(OSError):
-            ours.shutdown(socket.SHUT_RDWR)
+            ours.send(b"\n")  # takes leave
         ours.close()
-        _reap(keeper)
+        _reap(keeper, scratch)
 
 
 def _search_paths() -> dict[str, str]:
@@ -72,22 +81,22 @@ def _search_paths() -> dict[str, str]:
 
 def _ask(
     keeper: socket.socket, order: dict[str, str | bool | None], meanwhile: Callable[[], object]
-) -> Services:
+) -> dict[str, str]:
     keeper.settimeout(START_SECONDS)
     try:
         with keeper.makefile("rw") as line:
             print(json.dumps(order), file=line, flush=True)
             meanwhile()
-            answer = json.loads(line.readline())
+            answer: dict[str, str] = json.loads(line.readline())
     except (OSError, ValueError):
         answer = {"error": "no answer"}
     if "error" in answer:
         raise DrqnError(f"Could not start Redis and Ray ({answer['error']}).")
-    return Services(answer.get("redis"), answer.get("ray"))
+    return answer
 
 
-def _reap(keeper: subprocess.Popen[bytes]) -> None:
+def _reap(keeper: subprocess.Popen[bytes], scratch: str) -> None:
     with suppress(subprocess.TimeoutExpired):
         keeper.wait(STOP_SECONDS)
-    with suppress(ProcessLookupError, PermissionError):  # in case the keeper itself was killed
-        os.killpg(keeper.pid, signal.SIGKILL)
+    end_session(keeper.pid)  # in case the keeper itself was killed
+    shutil.rmtree(scratch, ignore_errors=True)

@@ -73,7 +73,7 @@ def time_stages(request: Request, fitted: Fit, seconds: float) -> list[Stage]:
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(1)
         if on_gpu:  # with the kernels that training chooses
-            set_up_gpu(settings, request.probe.spaces, device, repeatable=False)
+            set_up_gpu(settings, request.profile.spaces, device, repeatable=False)
         twin = request.task.arena(settings, settings.num_envs, rng, repeatable=False)
         stack.callback(twin.close)
         in_round, in_update = _operations(crew)

@@ -10,8 +10,9 @@ from ..common.errors import DrqnError
 from ..common.notices import notice
 from ..common.records import Progress
 from ..learner.checkpoint import Checkpoint, Header
+from ..runs.code import CodeRecord, read_record, record_files
 from ..runs.config import FORMAT_VERSION, config_text, saved_values
-from ..runs.folder import RunFolder, write_atomically
+from ..runs.folder import CONFIG, RunFolder
 from ..runs.metrics import MetricsLog
 from ..runs.monitor import Monitor, ratio
 from ..runs.saved import SavedRun, score
@@ -20,8 +21,9 @@ from .driver import Driver
 from .interrupts import deferred_signals
 from .machine import Fit, fit
 from .muster import first_checkpoint, muster
-from .resolve import Request, resolve
+from .resolve import Request, Values, resolve
 from .saver import Saver
+from .suiting import problems
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,9 +52,11 @@ def train(
     return run(resolve(preset, config, settings), started)
 
 
-def run(request: Request, started: float) -> Result:
+def run(request: Request, started: float, share: Values | None = None) -> Result:
+    """`share` holds settings for this call alone, which the run does not record."""
     with joined(request.settings.address) as cluster:
-        return _run(request, fit(request, cluster), started)
+        here = replace(request, settings=replace(request.settings, **share or {}))
+        return _run(request, fit(here, cluster), started)
 
 
 def _run(request: Request, fitted: Fit, started: float) -> Result:
@@ -62,7 +66,7 @@ def _run(request: Request, fitted: Fit, started: float) -> Result:
         if fresh and folder.checkpoints():
             raise DrqnError(f"Another run has just used {folder.path}.")
         checkpoint = fresh or folder.latest_checkpoint()
-        checkpoint.header.check_spaces(request.probe.spaces)
+        checkpoint.header.check_spaces(request.profile.spaces)
         if checkpoint.header.progress.env_steps < settings.total_steps:
             checkpoint = _learn(request, fitted, checkpoint, started)
         else:
@@ -70,8 +74,8 @@ def _run(request: Request, fitted: Fit, started: float) -> Result:
         result = _result(folder, checkpoint.header.progress)
         if not folder.summary.exists():  # the last call was killed just after its last save
             _summarize(folder, result)
-        if settings.eval_episodes:
-            notice(f"Evaluating the policy over {settings.eval_episodes} episodes.")
+        if episodes := settings.eval_episodes:
+            notice(f"Evaluating the policy over {episodes} episode{'s' * (episodes > 1)}.")
             evaluation = score(SavedRun(settings, checkpoint), request.task)
             print(f"Policy {evaluation}", flush=True)
             result = replace(
@@ -85,9 +89,13 @@ def _run(request: Request, fitted: Fit, started: float) -> Result:
 
 def _learn(request: Request, fitted: Fit, checkpoint: Checkpoint, started: float) -> Checkpoint:
     folder, settings = request.folder, fitted.settings
-    # A count of actors that was fitted to this machine is left for the next one to fit again.
-    recorded = replace(settings, num_actors=request.settings.num_actors)
-    header = Header(saved_values(recorded), request.probe.spaces, checkpoint.header.progress)
+    # All else that was fitted to this machine is left for the next one to fit again.
+    recorded = replace(request.settings, num_envs=settings.num_envs, envs_per_actor=None)
+    header = Header(saved_values(recorded), request.profile.spaces, checkpoint.header.progress)
+    earlier = read_record(folder) if request.resumes else CodeRecord()
+    description = {CONFIG: config_text(recorded, request.preset).encode()}
+    description |= record_files(folder, request.task.code, earlier)
+    same_task = request.resumes and not earlier.changed(request.task.code, [])
     _announce(request, fitted, header.progress)
     # The outer stack outlives the inner one, so a signal takes effect only after the clean-up.
     with ExitStack() as signals, ExitStack() as stack:
@@ -95,11 +103,11 @@ def _learn(request: Request, fitted: Fit, checkpoint: Checkpoint, started: float
             monitor = Monitor(header.progress, started)
             mustered = muster(stack, request, fitted, checkpoint, monitor)
             caught = signals.enter_context(deferred_signals())
-            write_atomically(folder.config, [config_text(recorded, request.preset).encode()])
+            folder.describe(description)
             metrics = MetricsLog(folder, header.progress.env_steps)
-            saver = Saver(folder, mustered.store if settings.save_replay else None, request.resumes)
+            saver = Saver(folder, mustered.store if settings.save_replay else None, same_task)
             stack.enter_context(closing(saver))
-            driver = Driver(mustered.crew, settings, header, monitor, metrics, saver, caught)
+            driver = Driver(mustered, settings, header, monitor, metrics, saver, caught)
             checkpoint = driver.run()
         except DrqnError as error:
             if error.__cause__:
@@ -120,6 +128,10 @@ def _announce(request: Request, fitted: Fit, before: Progress) -> None:
         f"{settings.core} core, {settings.num_envs} environments in {settings.num_actors} "
         f"actor{'s' * (settings.num_actors > 1)}, learner on {fitted.device}."
     )
+    if request.profile.clash:
+        notice(f"Each environment gets a process of its own, since {request.profile.clash}.")
+    for problem in problems(request.profile):
+        notice(problem)
     refills = not (settings.save_replay and request.folder.replay.exists())
     if refills and before.env_steps + settings.learning_starts >= settings.total_steps:
         notice("--total-steps comes before --learning-starts, so nothing will be learned.")

@@ -1,14 +1,13 @@
 """What a new run takes where neither its preset nor the user says otherwise."""
 
-import math
+from collections.abc import Collection
 from typing import Any
 
 from ..common import layout
-from ..common.records import Spaces
+from ..common.records import Profile
 
 LARGEST_NATURE_IMAGE = 256  # pixels a side; beyond it, the layer after the convolutions is huge
 SMALLEST_CONV_PICTURE = 16  # below it, a perceptron does as well and is faster
-LARGEST_SCALE = 1024
 
 # Under any preset.
 RESNET: dict[str, Any] = {
@@ -24,6 +23,7 @@ ATARI: dict[str, Any] = {"num_envs": 64, "weight_interval": 25, "average_updates
 # shown them, so that the policy can be used where there are none.
 OWN_ENVIRONMENT = {
     "flicker": 0.0,
+    "standardize": True,
     "rewards": "rescaled",
     "replay_ratio": 4.0,
     "core_inputs": "action",
@@ -37,7 +37,6 @@ OWN_IMAGES = {
 }
 OWN_VECTORS = {
     "encoder": "mlp",
-    "standardize": True,
     "core": "gru",  # learns short memories in a third of the updates that an LSTM needs
     "hidden_size": 96,
     "num_envs": 64,
@@ -57,20 +56,17 @@ OWN_VECTORS = {
 }
 
 
-def defaults_for(spaces: Spaces, is_atari: bool, rewards: list[float]) -> dict[str, Any]:
-    """`rewards` are those of some random play."""
+def defaults_for(found: Profile, is_atari: bool, asked: Collection[str]) -> dict[str, Any]:
+    spaces = found.spaces
     if is_atari:
         return ATARI | ({} if spaces.is_image else {"encoder": "mlp"})
-    own = OWN_ENVIRONMENT | {"reward_scale": _reward_scale(rewards)}
-    if spaces.is_image and max(spaces.obs_shape) <= LARGEST_NATURE_IMAGE:
-        return own | OWN_IMAGES | {"encoder": "nature"}
-    leaves = (leaf.source for leaf in layout.leaves(spaces.source))
-    if any(layout.picture_axis(leaf, SMALLEST_CONV_PICTURE) is not None for leaf in leaves):
-        return own | OWN_IMAGES | {"encoder": "conv"}
+    own = OWN_ENVIRONMENT | {"normalize_rewards": "reward_scale" not in asked}
+    if spaces.is_image:
+        nature = max(spaces.obs_shape) <= LARGEST_NATURE_IMAGE
+        return own | OWN_IMAGES | {"encoder": "nature" if nature else "conv"}
+    for offset, leaf, _ in layout.leaves(spaces.source):
+        if (axis := layout.picture_axis(leaf, SMALLEST_CONV_PICTURE)) is not None:
+            cells = found.sample[:, offset : offset + layout.size(leaf)]
+            if layout.is_picture(cells.reshape(-1, *leaf["shape"]), axis):
+                return own | OWN_IMAGES | {"encoder": "conv"}
     return own | OWN_VECTORS
-
-
-def _reward_scale(rewards: list[float]) -> float:
-    """A power of two that brings small rewards near 1. An update's noise would drown them."""
-    largest = max(map(abs, rewards), default=0) or 1
-    return float(min(LARGEST_SCALE, 2 ** max(0, math.floor(-math.log2(largest)))))

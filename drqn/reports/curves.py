@@ -2,21 +2,20 @@
 
 import textwrap
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
-from msgspec import DecodeError, json
 
 from ..common.errors import DrqnError, suggestion
 from ..common.notices import notice
 from ..common.records import Array
 from ..runs.metrics import TAGS
-from .files import save_figure, write_csv
+from .files import check_ours, save_figure, write_csv
 from .groups import Run, find_runs, group
 
 POINTS, RESAMPLES = 200, 2000
@@ -27,6 +26,7 @@ TITLES = {
     "env_steps": "environment steps",
     "wall_seconds": "wall-clock seconds",
     "actor_return_mean": "exploring actors' score",
+    "actor_reward_mean": "exploring actors' reward a step",
     "return_mean": "policy's score",
     "flicker": "probability that an observation is blank",
 }
@@ -57,11 +57,7 @@ def summarize(x: Array, values: Array) -> Curve:
 
 def _series(run: Run, x: str, y: str) -> Array:
     """[rows, 2]."""
-    points = []
-    for line in run.folder.metrics.read_bytes().splitlines():
-        with suppress(DecodeError):  # cut short by a crash
-            if (row := json.decode(line)).get(y) is not None:
-                points.append((row[x], row[y]))
+    points = [(row[x], row[y]) for row in run.rows() if row.get(y) is not None]
     if not points:
         notice(f"{run.folder.path} has logged no {y} yet, and is left out.")
     return np.array(points, float)
@@ -81,13 +77,12 @@ def _learning_curve(runs: list[Run], x: str, y: str) -> Curve | None:
     return summarize(grid, np.array([np.interp(grid, a, b, np.nan, np.nan) for a, b in series]))
 
 
-def _flicker_curve(runs: list[Run], flickers: Sequence[float], episodes: int, which: str) -> Curve:
+def _flicker_curve(runs: list[Run], flickers: Sequence[float], **options: Any) -> Curve:
     from ..runs.saved import evaluate  # torch takes seconds
 
     rates = sorted(set(flickers))
     scores = [
-        [evaluate(r.folder.path, episodes, flicker=p, checkpoint=which).return_mean for p in rates]
-        for r in runs
+        [evaluate(r.folder.path, flicker=p, **options).return_mean for p in rates] for r in runs
     ]
     return summarize(np.array(rates), np.array(scores))
 
@@ -96,28 +91,37 @@ def plot(
     paths: Sequence[str | Path],
     out: Path,
     x: str = "env_steps",
-    y: str = "actor_return_mean",
+    y: str | None = None,
     flickers: Sequence[float] = (),
     episodes: int = 30,
     checkpoint: str = "latest",
+    env_dir: str | None = None,
 ) -> list[Path]:
     """Returns the files written: `out`, or every format if that has the suffix of none."""
-    if y not in METRICS:
+    if y is not None and y not in METRICS:
         raise DrqnError(f"There is no metric {y!r:.80}{suggestion(y, METRICS)}")
     if not out.parent.is_dir():
         raise DrqnError(f"The folder {out.parent} does not exist.")
     if out.suffix[1:].isalpha() and out.suffix.lower() not in FORMATS:
         raise DrqnError(f"--out must end in {', '.join(FORMATS)} or nothing, not {out.suffix}.")
-    groups = group(find_runs(paths))
+    files = [out]
+    if out.suffix.lower() not in FORMATS:
+        files = [Path(f"{out}{suffix}") for suffix in FORMATS]
+        for file in files:
+            check_ours(file, ",low,high,runs")
+    groups = group(runs := find_runs(paths))
+    if y is None:  # a task whose episodes never end has no score
+        scored = any(row.get("actor_return_mean") is not None for r in runs for row in r.rows())
+        y = "actor_return_mean" if scored else "actor_reward_mean"
     if flickers:
         x, y = "flicker", "return_mean"
-        curves = {k: _flicker_curve(g, flickers, episodes, checkpoint) for k, g in groups.items()}
+        options = {"episodes": episodes, "checkpoint": checkpoint, "env_dir": env_dir}
+        curves = {k: _flicker_curve(g, flickers, **options) for k, g in groups.items()}
     else:
         curves = {k: curve for k, g in groups.items() if (curve := _learning_curve(g, x, y))}
     if not curves:
         raise DrqnError(f"No run has logged {y} yet.")
-    envs = {run.values["env"] for runs in groups.values() for run in runs}
-    files = [out] if out.suffix.lower() in FORMATS else [Path(f"{out}{s}") for s in FORMATS]
+    envs = {run.experiment.settings.env for run in runs}
     for file in files:
         if file.suffix.lower() == ".csv":
             write_csv(file, _rows(curves, x, y))

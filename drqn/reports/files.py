@@ -7,9 +7,21 @@ from pathlib import Path
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from ..common.errors import blaming
+from ..common.errors import DrqnError, blaming
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+SIGNATURE = "drawn by drqn"  # in a figure's metadata
+
+
+def check_ours(path: Path, last_columns: str) -> None:
+    """Refuses to replace a figure, or a CSV file with other columns, that drqn did not write."""
+    if not (path.exists() or path.is_symlink()):
+        return
+    with blaming(f"Reading {path}"), path.open("rb") as file:
+        start = file.read(2000).decode("latin-1")
+    is_table = start.partition("\r\n")[0].endswith(last_columns) and start.startswith("group,")
+    if not (is_table if path.suffix == ".csv" else SIGNATURE in start):
+        raise DrqnError(f"drqn did not write {path}; to replace it, name it in full with --out.")
 
 
 def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
@@ -28,4 +40,4 @@ def save_figure(path: Path, figure: Figure) -> None:
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
     with blaming(f"Writing {path}"), rc_context({"svg.fonttype": "none"}):
-        figure.savefig(path, dpi=120)
+        figure.savefig(path, dpi=120, metadata={"Description": SIGNATURE})

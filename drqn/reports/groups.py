@@ -1,67 +1,90 @@
-"""Finds runs, and groups those that differ only in their seed."""
+"""Finds runs, and groups those that are the same experiment with other seeds."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..common.errors import DrqnError
-from ..common.settings import RULES, Settings
-from ..runs.config import read_config, restore_settings
-from ..runs.folder import RunFolder
+from msgspec import DecodeError, json
 
-# These may change when a run resumes, yet they change what it learns or how fast.
-ALSO_COMPARED = ("num_actors", "num_envs", "replay_steps", "learning_starts", "average_updates")
-COMPARED = [n for n, r in RULES.items() if n != "seed" and (not r.adjustable or n in ALSO_COMPARED)]
+from ..common.errors import DrqnError
+from ..common.notices import notice
+from ..common.rules import Scope
+from ..runs.experiment import Experiment
+from ..runs.folder import METRICS, RunFolder
 
 
 @dataclass(frozen=True, slots=True)
 class Run:
     folder: RunFolder
-    preset: str | None
-    values: dict[str, Any]  # of the compared settings that have an effect
+    experiment: Experiment
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        for line in self.folder.metrics.read_bytes().splitlines():
+            with suppress(DecodeError):  # cut short by a crash
+                yield json.decode(line, type=dict[str, Any])
+
+    def env_steps(self) -> int:
+        return max((row.get("env_steps", 0) for row in self.rows()), default=0)
 
 
 def find_runs(paths: Iterable[str | Path]) -> list[Run]:
     """Each path is a run, or a folder with runs anywhere inside."""
     runs: dict[Path, Run] = {}
     for path in (Path(path).expanduser() for path in paths):
-        folders = [RunFolder(file.parent) for file in sorted(path.rglob("metrics.jsonl"))]
+        folders = [RunFolder(file.parent) for file in sorted(path.rglob(METRICS))]
         if not (folders := [folder for folder in folders if folder.config.exists()]):
             raise DrqnError(f"{path} holds no run with metrics.")
         for folder in folders:
-            config = read_config(folder.config)
-            settings = restore_settings(config.settings)
-            values = {
-                name: getattr(settings, name) for name in COMPARED if _is_chosen(settings, name)
-            }
-            runs[folder.path.resolve()] = Run(folder, config.preset, values)
+            runs[folder.path.resolve()] = Run(folder, Experiment.saved_in(folder))
     return list(runs.values())
 
 
-def _is_chosen(settings: Settings, name: str) -> bool:
-    """Not so a value that others force, such as no burn-in where there is no memory."""
-    usual = replace(settings, **{name: getattr(Settings(), name)})
-    return settings.uses(name) and usual.uses(name)
-
-
-def _differing(runs: Sequence[Run]) -> list[str]:
-    """A setting that only some runs use differs because another one does."""
-    return [n for n in COMPARED if len({str(r.values[n]) for r in runs if n in r.values}) > 1]
-
-
 def group(runs: Sequence[Run]) -> dict[str, list[Run]]:
-    """By a label that names what differs. A preset's name stands for all that it sets."""
-    names = {run.preset for run in runs}
-    presets = {name: _differing([run for run in runs if run.preset == name]) for name in names}
-    groups: dict[str, list[Run]] = {}
-    for run in runs:
-        origin = run.preset or run.values["env"]
-        words = [f"{n}={_plain(run.values[n])}" for n in presets[run.preset] if n in run.values]
-        label = ", ".join([origin, *words] if len(presets) > 1 or not words else words)
-        groups.setdefault(label, []).append(run)
+    """By a label that names what differs. No group has two runs of one seed."""
+    groups = {}
+    for label, members in _by_differences(runs, Scope.EFFORT).items():
+        parts = {"": members}
+        if len({run.experiment.settings.seed for run in members}) < len(members):
+            parts = _by_differences(members, Scope.INCIDENTAL)  # such as a sweep over --device
+        for words, part in parts.items():
+            groups[f"{label}, {words}" if len(parts) > 1 else label] = _one_for_each_seed(part)
     return groups
 
 
+def _by_differences(runs: Sequence[Run], scope: Scope) -> dict[str, list[Run]]:
+    """A preset's name stands for all that it sets."""
+    values = [run.experiment.values(scope) for run in runs]
+    presets = [run.experiment.preset for run in runs]
+    differing = {
+        preset: _differing([v for v, name in zip(values, presets, strict=True) if name == preset])
+        for preset in set(presets)
+    }
+    groups: dict[str, list[Run]] = {}
+    for run, preset, own in zip(runs, presets, values, strict=True):
+        words = [f"{name}={_plain(own[name])}" for name in differing[preset] if name in own]
+        origin = [preset or own["env"]] * (len(differing) > 1 or not words)
+        groups.setdefault(", ".join([*origin, *words]), []).append(run)
+    return groups
+
+
+def _differing(runs: list[dict[str, Any]]) -> list[str]:
+    """A setting that only some runs use differs because another one does."""
+    names = dict.fromkeys(name for run in runs for name in run if name not in ("seed", "env_dir"))
+    return [name for name in names if len({_plain(run[name]) for run in runs if name in run}) > 1]
+
+
+def _one_for_each_seed(runs: list[Run]) -> list[Run]:
+    """A copy or a repeat is no further evidence, so the one that got furthest stands for both."""
+    kept: dict[int, Run] = {}
+    for run in sorted(runs, key=Run.env_steps, reverse=True):
+        if (first := kept.setdefault(run.experiment.settings.seed, run)) is not run:
+            notice(f"{run.folder.path} repeats {first.folder.path}, seed and all, and is left out.")
+    return list(kept.values())
+
+
 def _plain(value: object) -> str:
+    if isinstance(value, dict):
+        return str(dict(sorted(value.items())))
     return f"{value:.12g}" if isinstance(value, float) else str(value)

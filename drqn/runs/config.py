@@ -11,7 +11,7 @@ import tomli_w
 from ..common.errors import DrqnError, describe
 from ..common.settings import RULES, Settings, parse_settings
 
-FORMAT_VERSION = 1  # of the run folder as a whole
+FORMAT_VERSION = 2  # of the run folder as a whole
 LARGEST_FILE = 1_000_000  # bytes
 # These say where a run happens, not what it is, and the URL may hold a password.
 NOT_SAVED = ("run_dir", "address", "redis_url")
@@ -34,8 +34,8 @@ def read_config(path: Path) -> Config:
     except (OSError, RecursionError, ValueError) as error:
         raise DrqnError(f"Could not read {path} as UTF-8 TOML ({describe(error)}).") from None
     version = table.pop("format_version", None)
-    if version not in (None, FORMAT_VERSION):
-        raise DrqnError(f"{path} has format {version}, which needs a newer drqn.")
+    if version not in (None, *range(1, FORMAT_VERSION + 1)):
+        raise DrqnError(f"{path} has format {version!r:.20}, which needs a newer drqn.")
     preset = next((table.pop(key) for key in list(table) if key.lower() == "preset"), None)
     try:
         return Config(parse_settings(table), preset, version)

@@ -10,6 +10,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
+from ..common.notices import figure
 from ..common.settings import Settings
 from .metrics import Row
 
@@ -19,6 +20,12 @@ PLAIN_SECONDS = 10
 
 def _number(value: float | None, form: str) -> str:
     return "-" if value is None else format(value, form)
+
+
+def _score(row: Row) -> dict[str, str]:
+    if (score := row["actor_return_mean"]) is not None:
+        return {"exploring actors' score": figure(score)}
+    return {"reward a step": _number(row["actor_reward_mean"], ".3g")}
 
 
 class Display:
@@ -48,7 +55,7 @@ class Display:
         facts = {
             "steps": f"{row['env_steps']:,} of {self._settings.total_steps:,}",
             "time left": "-" if left is None else str(timedelta(seconds=round(left))),
-            "exploring actors' score": _number(row["actor_return_mean"], ".2f"),
+            **_score(row),
             "epsilon": _number(row["epsilon"], ".2f"),
             "steps/s": _number(row["steps_per_second"], ",.0f"),
             "updates": f"{row['updates']:,}",

@@ -12,10 +12,11 @@ from torch import Tensor, nn
 from ..common.errors import DrqnError, blaming
 from ..common.networks.network import masked
 from ..common.networks.one_step import OneStep
-from .saved import open_run
+from .saved import load_network
 
 INPUTS = ("obs", "prev_action", "prev_reward", "state", "action_mask")
 OUTPUTS = ("action", "q", "next_state")
+SIGNATURE = b"observation_space"  # a key of the metadata
 
 
 class Greedy(nn.Module):
@@ -34,13 +35,18 @@ def export(
     run_dir: str | os.PathLike[str],
     path: str | os.PathLike[str] | None = None,
     checkpoint: str = "latest",
+    *,
+    env_dir: str | os.PathLike[str] | None = None,
 ) -> Path:
     """Writes to `path`, or to policy.onnx in the run's folder, and returns that."""
     target = Path(path or Path(run_dir, "policy.onnx")).expanduser()
     if target.suffix.lower() != ".onnx":
         raise DrqnError(f"The model's file must end in .onnx, and {target} does not.")
-    network = open_run(run_dir, checkpoint).network()
-    network.to(memory_format=torch.contiguous_format)
+    if path is None and target.exists() and SIGNATURE not in target.read_bytes():
+        raise DrqnError(f"drqn did not write {target}; to replace it, name it with --out.")
+    network = load_network(run_dir, checkpoint, env_dir)
+    for weight in (*network.parameters(), *network.buffers()):
+        weight.data = weight.data.contiguous()
     step, spaces = OneStep(network), network.spaces
     example = [
         torch.zeros(2, *spaces.obs_shape, dtype=torch.uint8 if spaces.is_image else torch.float32),

@@ -3,20 +3,20 @@
 import json
 import time
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from .folder import RunFolder, write_atomically
+from .folder import METRICS, RunFolder, write_atomically
 
 Row = dict[str, Any]
 
 TAGS = {  # CleanRL's names, where it has one
     "actor_return_mean": "charts/episodic_return",
     "actor_length_mean": "charts/episodic_length",
+    "actor_reward_mean": "charts/reward_per_step",
     "steps_per_second": "charts/SPS",
     "epsilon": "charts/epsilon",
     "learning_rate": "charts/learning_rate",
@@ -37,12 +37,12 @@ TAGS = {  # CleanRL's names, where it has one
 class Journal:
     """A file to append to. What a full disk refuses is kept, and written once there is room."""
 
-    def __init__(self, path: Path) -> None:
-        self._path, self._unwritten = path, bytearray()
+    def __init__(self, folder: RunFolder, name: str) -> None:
+        self._folder, self._name, self._unwritten = folder, name, bytearray()
 
     def write(self, content: bytes) -> None:
         self._unwritten += content
-        with suppress(OSError), self._path.open("ab", buffering=0) as file:
+        with suppress(OSError), (self._folder.path / self._name).open("ab", buffering=0) as file:
             del self._unwritten[: file.write(self._unwritten)]
 
 
@@ -53,11 +53,11 @@ class MetricsLog:
         if folder.metrics.exists():
             lines = folder.metrics.read_bytes().splitlines(keepends=True)
             write_atomically(folder.metrics, (x for x in lines if _is_within(x, env_steps)))
-        self._rows = Journal(folder.metrics)
+        self._rows = Journal(folder, METRICS)
         # TensorBoard reads a folder's files in the order of their names.
         seconds, nanoseconds = divmod(time.time_ns(), 10**9)
         name = f"events.out.tfevents.{seconds}.{nanoseconds:09d}"
-        self._events = RecordWriter(Journal(folder.path / name))
+        self._events = RecordWriter(Journal(folder, name))
         self._add_event(file_version="brain.Event:2")
         self._add_event(step=env_steps + 1, session_log=SessionLog(status=SessionLog.START))
 

@@ -1,14 +1,15 @@
 """Turns the roles' reports into a run's counters and rows of metrics."""
 
+import math
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from statistics import fmean
 
 import numpy as np
 from msgspec.structs import replace
 
-from ..common.notices import notice
+from ..common.notices import notice_once
 from ..common.ports import Shift
 from ..common.records import STATISTICS, ActorReport, LearnerReport, Progress, ReplayReport
 from .metrics import Row
@@ -34,8 +35,10 @@ class Monitor:
         self.replay, self._updates = ReplayReport(before), before.updates
         self.faults = 0  # in this call
         self._learning_rate: float | None = None
-        self._remark: str | None = None  # the learner's latest
         self._scores: deque[tuple[float, int]] = deque(maxlen=RECENT_EPISODES)
+        self._played, self._reward = 0, 0.0  # since the last row
+        self._reward_mean: float | None = None
+        self._first_step, self._scores_count_from = before.env_steps, math.inf
         self._actors: dict[int, ActorReport] = {}
         self._sums, self._summed = np.zeros(len(STATISTICS)), 0  # since the last row
         self._shifts: deque[tuple[float, Shift]] = deque()
@@ -49,16 +52,19 @@ class Monitor:
                 case ActorReport():
                     self._actors[report.index] = report
                     self._scores += report.scores
+                    self._played += report.steps
+                    self._reward += report.reward
                 case LearnerReport():
                     self._updates, self._learning_rate = report.updates, report.learning_rate
                     self._sums += np.sum(report.statistics, axis=0)
                     self._summed += len(report.statistics)
-                    if report.remark and report.remark != self._remark:
-                        notice(report.remark)
-                    self._remark = report.remark
+                    if report.remark:
+                        notice_once(report.remark)
                 case ReplayReport():
                     self.replay = report
                     self._counts.append((now, report.progress.env_steps))
+        self._open_scores()
+        self._reward_mean = self._reward / self._played if self._played else self._reward_mean
         for recent in (self._shifts, self._counts):
             while len(recent) > 2 and recent[0][0] < now - self._recent:
                 recent.popleft()
@@ -71,9 +77,9 @@ class Monitor:
         return replace(self.replay.progress, updates=self._updates, wall_seconds=seconds)
 
     def score(self) -> float | None:
-        """None while it would rest on few episodes, which are also the shortest."""
-        enough = len(self._scores) == RECENT_EPISODES
-        return _mean(score for score, _ in self._scores) if enough else None
+        """None while it would rest on few episodes."""
+        scores = self._fair_scores()
+        return _mean(score for score, _ in scores) if len(scores) == RECENT_EPISODES else None
 
     def row(self) -> Row:
         progress, actors, busy = self.progress(), self._actors.values(), self._busy_shares()
@@ -84,8 +90,9 @@ class Monitor:
             "episodes": progress.episodes,
             "wall_seconds": round(progress.wall_seconds, 2),
             "steps_per_second": ratio(steps_now - steps_then, now - then),
-            "actor_return_mean": _mean(score for score, _ in self._scores),
-            "actor_length_mean": _mean(length for _, length in self._scores),
+            "actor_return_mean": _mean(score for score, _ in self._fair_scores()),
+            "actor_length_mean": _mean(length for _, length in self._fair_scores()),
+            "actor_reward_mean": self._reward_mean,
             "epsilon": _mean(actor.epsilon for actor in actors if actor.epsilon is not None),
             "learning_rate": self._learning_rate,
             **{
@@ -102,7 +109,20 @@ class Monitor:
         }
 
     def begin_next_row(self) -> None:
-        self._sums[:] = self._summed = 0
+        self._sums[:] = self._summed = self._played = self._reward = 0
+
+    def _open_scores(self) -> None:
+        """The first episodes to end are the shortest. So scores count only once every environment
+        has ended one, or twice as long has passed as half of them took.
+        """
+        actors, now = self._actors.values(), self.replay.progress.env_steps
+        scored, envs = sum(a.envs_scored for a in actors), sum(a.envs for a in actors)
+        if scored and 2 * scored >= envs:
+            wait = (now - self._first_step) * (scored < envs)
+            self._scores_count_from = min(self._scores_count_from, now + wait)
+
+    def _fair_scores(self) -> Collection[tuple[float, int]]:
+        return self._scores if self.replay.progress.env_steps >= self._scores_count_from else ()
 
     def _busy_shares(self) -> dict[str, float]:
         shares = {}

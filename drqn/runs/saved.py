@@ -1,27 +1,36 @@
 """Using a saved run: its policy and its score. Neither Ray nor Redis is started."""
 
+import math
 import os
 from contextlib import closing
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import joblib
 
 from ..actors.agent import Agent
-from ..actors.environments.task import Task, find_task, import_modules, import_own
+from ..actors.environments.atari import MOST_NO_OPS
+from ..actors.environments.task import Task, load_task
 from ..actors.evaluation import Evaluation, bootstrap_interval, play_episodes
 from ..actors.policy import Policy
+from ..actors.profile import profile
 from ..common.errors import DrqnError, blaming
 from ..common.networks.network import Network, restored_network
-from ..common.networks.threads import threads_for
+from ..common.networks.threads import one_thread
+from ..common.own_code import read_code
 from ..common.seeds import Purpose, stream
 from ..common.settings import RULES, Settings, parse_settings, parse_value
 from ..common.values import choice, count
 from ..learner.average import policy_weights
 from ..learner.checkpoint import Checkpoint
+from .code import check_code, find_code
 from .config import read_config, restore_settings
 from .folder import RunFolder
 
-MOST_ENVIRONMENTS = 32  # played at once
+Place = str | os.PathLike[str]
+
+MOST_ENVIRONMENTS, MOST_PROCESSES = 32, 8  # played at once
+ENDLESS_FACTOR = 10  # times the steps played for each episode of training
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,27 +40,15 @@ class SavedRun:
 
     def network(self) -> Network:
         """The delivered policy, in fp32 so that it makes the same choices on any processor."""
-        for module, _, _ in (
-            p.rpartition(":") for p in (self.settings.encoder, self.settings.core)
-        ):
-            if module:
-                import_own(module, self.settings.env_dir)
         settings = replace(self.settings, precision="fp32", store_features=False)
         weights = policy_weights(self.checkpoint.tensors)
         return restored_network(self.checkpoint.header.spaces, settings, weights)
 
-    def task(self) -> Task:
-        import_modules(self.settings)
-        return find_task(self.settings.env, self.settings.env_dir)
 
-
-def open_run(run_dir: str | os.PathLike[str], checkpoint: str, needs_env: bool = False) -> SavedRun:
+def open_run(run_dir: Place, checkpoint: str, needs_env: bool = False) -> SavedRun:
     """Only config.toml is trusted to name modules. Without any, a checkpoint alone will do."""
-    which, folder = (
-        parse_value("checkpoint", checkpoint, choice(["latest", "best"])),
-        RunFolder(run_dir),
-    )
-    if not folder.checkpoints():
+    which = parse_value("checkpoint", checkpoint, choice(["latest", "best"]))
+    if not (folder := RunFolder(run_dir)).checkpoints():
         raise DrqnError(f"{folder.path} is not a run folder with a checkpoint.")
     saved = folder.best_checkpoint() if which == "best" else folder.latest_checkpoint()
     settings = restore_settings(parse_settings(saved.header.settings))
@@ -63,13 +60,37 @@ def open_run(run_dir: str | os.PathLike[str], checkpoint: str, needs_env: bool =
     return SavedRun(settings, saved)
 
 
-def load_policy(run_dir: str | os.PathLike[str], checkpoint: str = "latest") -> Policy:
+def code_folder(
+    run: RunFolder, settings: Settings, modules: list[str], env_dir: Place | None
+) -> Path | None:
+    if env_dir is None:
+        return find_code(run, settings.env_dir, modules)
+    if not (folder := Path(parse_value("env_dir", env_dir)).expanduser()).is_dir():
+        raise DrqnError(f"--env-dir {folder} is not a folder.")
+    return folder
+
+
+def load_network(run_dir: Place, checkpoint: str, env_dir: Place | None) -> Network:
+    """Of the user's code, only that of the network itself is needed."""
+    run, folder = open_run(run_dir, checkpoint), RunFolder(run_dir)
+    if modules := run.settings.own_modules(network_only=True):
+        code = read_code(modules, code_folder(folder, run.settings, modules, env_dir))
+        check_code(folder, code, modules, allowed=env_dir is not None)
+        code.load(modules)
+    return run.network()
+
+
+def load_policy(
+    run_dir: Place, checkpoint: str = "latest", *, env_dir: Place | None = None
+) -> Policy:
     """The policy of a run's `latest` or `best` checkpoint."""
-    return Policy(open_run(run_dir, checkpoint).network())
+    network = load_network(run_dir, checkpoint, env_dir)
+    with blaming("Reading the checkpoint's spaces"):
+        return Policy(network)
 
 
 def evaluate(
-    run_dir: str | os.PathLike[str],
+    run_dir: Place,
     episodes: int | str = 30,
     seed: int | str = 0,
     flicker: float | str | None = None,
@@ -77,22 +98,29 @@ def evaluate(
     *,
     checkpoint: str = "latest",
     wipe_memory: bool = False,
-    video: str | os.PathLike[str] | None = None,
+    video: Place | None = None,
     video_steps: int | str = 2000,
+    max_steps: int | str | None = None,
+    env_dir: Place | None = None,
 ) -> Evaluation:
-    """The raw score of a run's policy. `flicker` and `epsilon` default to the run's."""
+    """The raw score of a run's policy. `flicker`, `epsilon` and `max_steps` default to its own."""
     changes = parse_settings({"seed": seed, "flicker": flicker})
     changes["eval_episodes"] = parse_value("episodes", episodes, count(1, 10**6))
-    if epsilon is not None:
-        changes["eval_epsilon"] = parse_value("epsilon", epsilon, RULES["eval_epsilon"].parse)
+    for name, value in (("epsilon", epsilon), ("max_steps", max_steps)):
+        if value is not None:
+            changes[f"eval_{name}"] = parse_value(name, value, RULES[f"eval_{name}"].parse)
     steps = parse_value("video_steps", video_steps, count(1, 30_000))
-    run = open_run(run_dir, checkpoint, needs_env=True)
-    run = replace(run, settings=replace(run.settings, **changes))
-    task = run.task()
+    run, folder = open_run(run_dir, checkpoint, needs_env=True), RunFolder(run_dir)
+    settings, modules = replace(run.settings, **changes), run.settings.own_modules()
+    task = load_task(settings, code_folder(folder, settings, modules, env_dir))
+    check_code(folder, task.code, modules, allowed=env_dir is not None)
+    found = profile(task, settings, steps=1)
+    apart = settings.isolate_envs or bool(found.clash)
+    run = replace(run, settings=replace(settings, isolate_envs=apart))
     if video is not None:
         from .video import record  # its libraries are slow to import
 
-        record(video, run.network(), task, steps, wipe_memory)
+        record(video, run.network(), task, steps, wipe_memory, found.draws)
     whole = score(run, task)
     if not wipe_memory:
         return whole
@@ -101,23 +129,38 @@ def evaluate(
 
 def score(run: SavedRun, task: Task, wipe_memory: bool = False) -> Evaluation:
     settings, header, network = run.settings, run.checkpoint.header, run.network()
-    episodes, epsilon = settings.eval_episodes, settings.eval_epsilon
-    envs = min(episodes, MOST_ENVIRONMENTS)
+    episodes, epsilon, limit = (
+        settings.eval_episodes,
+        settings.eval_epsilon,
+        settings.eval_max_steps,
+    )
+    envs = min(episodes, MOST_PROCESSES if settings.isolate_envs else MOST_ENVIRONMENTS)
     arena_rng, rng = stream(settings.seed, Purpose.EVALUATION).spawn(2)
-    with blaming(f"Evaluation in {settings.env}"), threads_for(header.spaces):
+    with blaming(f"Evaluation in {settings.env}"), one_thread():
         threads = min(envs, joblib.cpu_count())
-        with closing(
-            task.arena(settings, envs, arena_rng, threads, settings.eval_max_steps)
-        ) as arena:
+        with closing(task.arena(settings, envs, arena_rng, threads, limit)) as arena:
             header.check_spaces(arena.spaces)
-            agent = Agent(network, envs)
-            returns, lengths = play_episodes(arena, agent, episodes, epsilon, rng, wipe_memory)
+            agent, endless = Agent(network, envs), _endless_after(run, task)
+            played = play_episodes(arena, agent, episodes, epsilon, rng, wipe_memory, endless)
+    # ALE counts a game's no-ops towards its limit.
+    least = (limit or math.inf) - task.is_atari * math.ceil(MOST_NO_OPS / settings.frame_skip)
+    ends = zip(played.lengths, played.terminated, strict=False)
     return Evaluation(
-        returns=returns,
-        lengths=lengths,
-        return_mean=sum(returns) / episodes,
-        return_interval=bootstrap_interval(returns, rng),
+        returns=played.returns,
+        lengths=played.lengths,
+        return_mean=sum(played.returns) / len(played.returns),
+        return_interval=bootstrap_interval(played.returns, rng),
         flicker=settings.flicker,
         epsilon=epsilon,
         env_steps=header.progress.env_steps,
+        updates=header.progress.updates,
+        episodes_cut=played.abandoned + sum(n >= least and not ended for n, ended in ends),
     )
+
+
+def _endless_after(run: SavedRun, task: Task) -> float:
+    """The steps past which nothing that is known of an episode says that it will end."""
+    if run.settings.eval_max_steps or task.is_atari or task.entry.max_episode_steps:
+        return math.inf
+    progress = run.checkpoint.header.progress
+    return progress.episodes and ENDLESS_FACTOR * progress.env_steps / progress.episodes

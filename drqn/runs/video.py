@@ -9,6 +9,7 @@ from pathlib import Path
 
 import av
 import numpy as np
+import torch
 from PIL import Image, ImageDraw, ImageFont
 
 from ..actors.agent import Agent, Choice
@@ -19,6 +20,7 @@ from ..actors.evaluation import forgetful
 from ..common import layout
 from ..common.errors import DrqnError, blaming
 from ..common.networks.network import Network
+from ..common.networks.scale import true_values
 from ..common.records import ILLEGAL, Array, Spaces
 from ..common.seeds import Purpose, stream
 
@@ -29,7 +31,12 @@ FONT = ImageFont.load_default(12)
 
 
 def record(
-    path: str | os.PathLike[str], network: Network, task: Task, steps: int, wipe_memory: bool
+    path: str | os.PathLike[str],
+    network: Network,
+    task: Task,
+    steps: int,
+    wipe_memory: bool,
+    draws: bool,
 ) -> None:
     target = Path(path).expanduser()
     write = {".mp4": _write_mp4, ".gif": _write_gif}.get(target.suffix.lower())
@@ -38,25 +45,36 @@ def record(
             f"--video must be an .mp4 or .gif file in a folder that exists, not {path}."
         )
     with blaming(f"Recording {target}"):
-        write(target, _frames(network, task, steps, wipe_memory), 20 if task.is_atari else 5)
+        camera = Camera(task, network.settings, draws)
+        write(target, _frames(network, camera, steps, wipe_memory), 20 if task.is_atari else 5)
 
 
-def _frames(network: Network, task: Task, steps: int, wipe_memory: bool) -> Iterator[Image.Image]:
+def _frames(
+    network: Network, camera: Camera, steps: int, wipe_memory: bool
+) -> Iterator[Image.Image]:
     settings, spaces, score = network.settings, network.spaces, 0.0
     arena_rng, rng = stream(settings.seed, Purpose.EVALUATION).spawn(2)
-    camera, agent = Camera(task, settings), Agent(network, 1)
+    agent = Agent(network, 1)
     with closing(Arena(camera, 1, settings.flicker, arena_rng)) as arena:
         for step in range(steps):
-            percepts, screen = arena.percepts, camera.screen()
+            percepts, screen = arena.percepts, camera.render()
             score += percepts.prev_reward[0]
             shown = forgetful(percepts) if wipe_memory else percepts
             choice = agent.choose(shown, settings.eval_epsilon, rng)
             truth = _picture(camera.clear, spaces) if screen is None else Image.fromarray(screen)
+            bars = _bars(choice, _in_rewards(choice.q[0], step, network))
             values = "logits" if settings.on_policy else "Q-values"
             captions = f"step {step}, score {score:g}", "what the agent saw", values
-            yield _compose([truth, _picture(percepts.obs[0], spaces), _bars(choice)], captions)
+            yield _compose([truth, _picture(percepts.obs[0], spaces), bars], captions)
             if arena.step(choice.actions):
                 return
+
+
+def _in_rewards(q: Array, step: int, network: Network) -> Array:
+    if network.settings.on_policy:
+        return q
+    given = torch.from_numpy(q), torch.tensor(step)
+    return true_values(*given, network.settings, network.reward_units).numpy()
 
 
 def _picture(obs: Array, spaces: Spaces) -> Image.Image:
@@ -74,7 +92,7 @@ def _picture(obs: Array, spaces: Spaces) -> Image.Image:
     return Image.fromarray((cells if cells.shape[2] == 3 else cells.max(2)).astype(np.uint8))
 
 
-def _bars(choice: Choice) -> Image.Image:
+def _bars(choice: Choice, values: Array) -> Image.Image:
     """Of the best legal actions. Bars span the range of the values, which are often close."""
     q, image = choice.q[0], Image.new("RGB", (SIDE, SIDE), BACKGROUND)
     shown = sorted(a for a in np.argsort(-q)[:MOST_BARS] if q[a] > ILLEGAL)
@@ -85,7 +103,7 @@ def _bars(choice: Choice) -> Image.Image:
         colour = CHOSEN if action == choice.actions[0] else BAR
         draw.rectangle((32, top + 1, 32 + length, top + height - 2), colour)
         draw.text((0, top + height / 2), str(action), INK, FONT, "lm")
-        draw.text((SIDE - 1, top + height / 2), f"{q[action]:.3g}", INK, FONT, "rm")
+        draw.text((SIDE - 1, top + height / 2), f"{values[action]:.4g}", INK, FONT, "rm")
     return image
 
 

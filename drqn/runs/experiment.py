@@ -1,0 +1,55 @@
+"""What makes runs the same experiment, which decides folders, resuming, sweeps and plots."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..common.rules import Scope
+from ..common.settings import RULES, Settings
+from .code import read_record
+from .config import read_config, restore_settings
+from .folder import RunFolder
+
+
+def within(scope: Scope) -> list[str]:
+    """The settings of this scope, and of those that decide more."""
+    return [name for name, rule in RULES.items() if rule.scope <= scope]
+
+
+@dataclass(frozen=True, slots=True)
+class Experiment:
+    settings: Settings
+    code: tuple[str, ...]  # the digest of each version of the user's with which it trained
+    preset: str | None = None
+
+    @staticmethod
+    def saved_in(folder: RunFolder) -> "Experiment":
+        config = read_config(folder.config)
+        settings = restore_settings(config.settings)
+        return Experiment(settings, read_record(folder).digests, config.preset)
+
+    def values(self, scope: Scope) -> dict[str, Any]:
+        """The code, and the settings within `scope` that have an effect and could be otherwise."""
+        settings = self.settings
+        values = {n: getattr(settings, n) for n in within(scope) if _is_chosen(settings, n)}
+        if values.pop("envs_per_actor", None):  # the machine may yet decide the total
+            del values["num_envs"]
+            if settings.num_actors:
+                values["num_envs"] = settings.num_actors * (settings.envs_per_actor or 1)
+        return values | {"code": "+".join(self.code)}
+
+    def differences(self, other: "Experiment", scope: Scope) -> list[str]:
+        """A setting that only one of them uses differs because another one does."""
+        ours, theirs = self.values(scope), other.values(scope)
+        return [name for name in ours if name in theirs and ours[name] != theirs[name]]
+
+
+def _is_chosen(settings: Settings, name: str) -> bool:
+    """Not so a value that others force, such as no burn-in where there is no memory."""
+    if name == "store_features" and settings.resnet_int8:  # the learner's device decides it
+        return False
+    if not settings.uses(name):
+        return False
+    return RULES[name].needs is None or replace(settings, **{name: getattr(USUAL, name)}).uses(name)
+
+
+USUAL = Settings()
