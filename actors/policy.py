@@ -1,6 +1,5 @@
 """A trained network for use in the caller's own environments."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -27,15 +26,16 @@ class Policy:
         self._step = OneStep(network)
         self._rng = stream(network.settings.seed, Purpose.EVALUATION)
         self._state: State | None = None
+        self._sees_reward = bool(network.told[-1]) and network.settings.uses("core_inputs")
 
     def reset(self) -> None:
         """Call it when a new episode begins."""
         self._state = None
 
-    def act(self, obs: Any, reward: float = 0.0, action_mask: Any = ...) -> Any:
+    def act(self, obs: Any, reward: float | None = None, action_mask: Any = ...) -> Any:
         """Greedy, unless it was trained on-policy: then it samples.
 
-        `reward` is the last step's, and 0.0 after a reset. A mask of None allows every action.
+        `reward` is the last step's, if the policy was trained to see it. A mask of None allows every action.
         """
         masks = self._masks(obs, None) if action_mask is ... else action_mask
         masks = mask_within(obs) if masks is None and self._settings.action_masks else masks
@@ -54,10 +54,7 @@ class Policy:
         reward: Any = None,
     ) -> tuple[Array, State]:
         """Actions and the next state, for one observation or a batch, as in Stable-Baselines3."""
-        settings, masks = self._settings, self._masks(observation, action_masks)
-        if reward is None and settings.uses("core_inputs") and "reward" in settings.core_inputs:
-            message = "This policy was trained to see the last reward; pass it as `reward`."
-            warnings.warn(message, stacklevel=2)
+        masks = self._masks(observation, action_masks)
         if state is not None and episode_start is not None:
             state = state[0], np.where(np.ravel(episode_start), NO_ACTION, state[1])
         if (batch := self.read.batch(observation)) is not None:
@@ -79,6 +76,8 @@ class Policy:
         memory, previous = state or (np.zeros(shape, np.float32), np.full(len(obs), NO_ACTION))
         if memory.shape != shape:
             raise DrqnError(f"The state is not this policy's for {len(obs)} observations.")
+        if reward is None and self._sees_reward and (previous != NO_ACTION).any():
+            raise DrqnError("This policy was trained to see the last reward; pass it as `reward`.")
         rewards = np.full(len(obs), 0 if reward is None else reward, np.float32)
         inputs = map(torch.from_numpy, (obs, previous, rewards, memory))
         q, memory = (part.numpy() for part in self._step(*inputs))

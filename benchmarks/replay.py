@@ -2,7 +2,7 @@
 
 `cost` times inserting and sampling in a full replay of each size. `ceiling` lets synthetic actors
 and a synthetic learner, which fetches its batches and drops them, go as fast as they can. `batches`
-lets the learner's prefetch thread build the default's batches for a GPU that takes no time.
+lets the learner's prefetch threads build the default's batches for a GPU that takes no time.
 """
 
 import argparse
@@ -201,11 +201,10 @@ def batches(address, spaces, tape):
         builder = BatchBuilder(settings, spaces, 2 * settings.hidden_size, for_gpu=True)
         if not torch.cuda.is_available():  # only a GPU's driver can pin memory
             stack.enter_context(mock.patch.object(builder, "_for_gpu", False))
-        reader, thread = (
-            ReplayReader(store, settings, 0),
-            stack.enter_context(ThreadPoolExecutor(1)),
+        reader = ReplayReader(store, settings, 0)
+        prefetcher = Prefetcher(
+            reader, builder, InstantGpu(), lambda: stack.enter_context(ThreadPoolExecutor(1))
         )
-        prefetcher = Prefetcher(reader, builder, InstantGpu(), thread)
         timed = [psutil.Process(i) for i in (None, server.pid, store.redis.info()["process_id"])]
         print("| Steps/s | Batches/s | The learner's cores | The server's | Redis's |")
         for _ in range(4):  # the first includes the server's start

@@ -13,6 +13,7 @@ from .update import Update
 TIMEOUT = 300  # seconds
 
 Launch = Callable[[], Result]  # starts an update
+Fetched = tuple[Plan | None, list[bytes]]
 
 
 class Prefetcher:
@@ -27,10 +28,11 @@ class Prefetcher:
         replay: PlanSource,
         builder: BatchBuilder,
         update: Update | GraphedUpdate,
-        executor: Executor,
+        background: Callable[[], Executor],
     ) -> None:
-        self._replay, self._builder, self._executor = replay, builder, executor
-        self._update = update
+        self._replay, self._builder, self._update = replay, builder, update
+        # Two threads, so that one batch is decompressed while the next comes from Redis.
+        self._fetching, self._building = background(), background()
         self._begin_next()
 
     def take(self) -> tuple[Plan, Launch] | None:
@@ -38,7 +40,7 @@ class Prefetcher:
 
         On a CPU the launch, not this, waits for the batch: that time is the learner's own work.
         """
-        plan, launch = self._plan.result(TIMEOUT), self._launch
+        (plan, _), launch = self._fetched.result(TIMEOUT), self._launch
         self._begin_next()
         if isinstance(self._update, GraphedUpdate):
             launch.result(TIMEOUT)
@@ -54,18 +56,23 @@ class Prefetcher:
             self._launch.result(TIMEOUT)
 
     def _begin_next(self) -> None:
-        self._plan = self._executor.submit(self._replay.next_plan)
-        self._launch = self._executor.submit(self._load, self._plan)
+        self._fetched = self._fetching.submit(self._fetch)
+        self._launch = self._building.submit(self._load, self._fetched)
+
+    def _fetch(self) -> Fetched:
+        plan = self._replay.next_plan()
+        return plan, [] if plan is None else self._replay.fetch(chunk_ids(plan))
 
     def _start(self, loading: Future[Launch | None]) -> Result:
         launch = loading.result(TIMEOUT)
         assert launch is not None
         return launch()
 
-    def _load(self, planned: Future[Plan | None]) -> Launch | None:
-        if (plan := planned.result(TIMEOUT)) is None:
+    def _load(self, fetched: Future[Fetched]) -> Launch | None:
+        plan, payloads = fetched.result(TIMEOUT)
+        if plan is None:
             return None
-        batch = self._builder.build(plan, self._replay.fetch(chunk_ids(plan)))
+        batch = self._builder.build(plan, payloads)
         if isinstance(update := self._update, GraphedUpdate):
             return partial(update, batch)
         prepared, target_q = update.look_ahead(batch)

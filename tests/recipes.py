@@ -6,6 +6,7 @@ from drqn.presets.defaults import OWN_ENVIRONMENT, OWN_VECTORS, RESNET
 
 PONG = presets.load_preset("pong")
 VECTOR = OWN_ENVIRONMENT | OWN_VECTORS | {"env": "CartPole-v1", "sticky": None}
+VECTOR |= {"normalize_rewards": True}
 RECIPES = {name: presets.load_preset(name) for name in presets.FILES} | {
     "vector": VECTOR,
     "own core": VECTOR | {"core": "own_parts:Leaky"},

@@ -47,8 +47,8 @@ def opinionated_network(settings):
     found = profile(find_task(settings.env), settings)
     network = first_network(found, settings)
     generator = torch.Generator().manual_seed(0)
-    for weight in network.output.parameters():  # the qmdp core has none
-        torch.nn.init.normal_(weight, std=0.3 * (weight.dim() > 1), generator=generator)
+    for weight in list(network.output.parameters())[:1]:  # the qmdp core has none
+        torch.nn.init.normal_(weight, std=0.3, generator=generator)
     return network
 
 

@@ -21,7 +21,8 @@ HOPPER, TURING = (9, 0), (7, 5)
 
 @cache
 def spaces_of(env, atari_view):
-    return profile(find_task(env), Settings(env=env, atari_view=atari_view), steps=1).spaces
+    settings = Settings(env=env, atari_view=atari_view, action_masks=True)
+    return profile(find_task(env), settings, steps=1).spaces
 
 
 def batch_on_device(network):
@@ -58,13 +59,17 @@ def check_on_fake_cuda(name, capability=HOPPER):
     spaces = spaces_of(settings.env, settings.atari_view)
     with fake_cuda(capability):
         update = Update(spaces, settings, CUDA)
+        update._lacks_units = (
+            update.online.encoder.units is not None
+        )  # as if an input had not moved
         batch = batch_on_device(update.online)
         with OnlyOnDevice() as seen:
             output = update(batch)
             update.average.follow(1)
             update.copy_to_target()
         assert output.shape == (3 + settings.batch_size,)
-        trained = [(n, w) for n, w in update.online.named_parameters() if w.requires_grad]
+        named = update.online.named_parameters()
+        trained = [(n, w) for n, w in named if w.requires_grad and not n.endswith("units.gain")]
         unreached = {name.partition(".")[0] for name, weight in trained if weight.grad is None}
         assert unreached == ({"history"} if settings.core == "none" else set())
         assert {tensor.device for tensor in update.state()} == {CUDA}
@@ -93,7 +98,11 @@ def test_convolutions_take_bf16_only_where_they_may(name, capability, dtype):
 
 TARGETS, MEAN = loss.Targets.__init__, loss.mean_of_steps
 PLANTED = {
-    "left on the CPU": (loss.Targets, "__init__", lambda self, given, _: TARGETS(self, given, CPU)),
+    "left on the CPU": (
+        loss.Targets,
+        "__init__",
+        lambda self, given, _, units: TARGETS(self, given, CPU, units),
+    ),
     "boolean index": (loss, "mean_of_steps", lambda x, batch: x[batch.valid].mean()),
     "item": (loss, "mean_of_steps", lambda x, batch: x.sum() / int(batch.valid.sum())),
     "copy from the host": (

@@ -89,7 +89,7 @@ class Recording(NamedTuple):
 @pytest.fixture
 def record(make_rig, monkeypatch):
     monkeypatch.setattr("drqn.common.settings.ROUND_STEPS", 128)
-    monkeypatch.setattr("drqn.actors.profile.STEPS", 16)
+    monkeypatch.setattr("drqn.actors.profile.STEPS", 8)  # as many frames as calibration needs
 
     def record(name, **changes):
         full = recipe(name)
@@ -138,7 +138,7 @@ def learn(recording, device, graphs=True, **changes):
     builder = BatchBuilder(settings, network.stored_spaces, network.core.state_size, for_gpu=True)
     monitor, statistics = Monitor(Progress(), 0), []
     with ThreadPoolExecutor(1) as thread:
-        batches = Prefetcher(replay, builder, launcher, thread)
+        batches = Prefetcher(replay, builder, launcher, lambda: thread)
         learner = Learner(settings, update, Progress(), batches, replay, sink)
         while learner.wait():
             learner.step()

@@ -31,10 +31,19 @@ NOISE = {"env": "toy_envs:Noise-v0", "flicker": 0.3}
 PONG = {"env": "ALE/Pong-v5", "sticky": 0.25, "encoder": "nature", "flicker": 0.5}
 
 
-def save_run(**changes):
+def without_a_favourite(network):
+    """Evens out the actions' values on blank frames, so that what it sees decides."""
+    blanks = network.embed([network.prepare(network.blank_frame())]).expand(60, 1, -1)
+    history = torch.arange(60)[:, None] % network.spaces.num_actions, torch.zeros(60, 1)
+    q, _ = network.unroll(blanks, *history, torch.zeros(1, network.core.state_size))
+    network.output.bias.data[1:] -= q.mean((0, 1))
+    return network
+
+
+def save_run(adjust=lambda network: network, **changes):
     """An untrained network that has opinions, in the folder `run`."""
     settings, folder = small(**changes), RunFolder("run")
-    network = opinionated_network(settings)
+    network = adjust(opinionated_network(settings))
     with folder.locked():
         folder.config.write_text(config_text(settings, None))
         header = Header(saved_values(settings), network.spaces, Progress())
@@ -116,7 +125,8 @@ def test_the_delivered_step_gives_the_actors_values(changes):
 
 
 def test_evaluation_scores_the_actions_that_a_loaded_policy_takes(monkeypatch):
-    save_run(**PONG | RESNET | {"encoder": "resnet18", "store_features": True, "precision": "auto"})
+    stored = {"encoder": "resnet18", "store_features": True, "precision": "auto"}
+    save_run(without_a_favourite, **PONG | RESNET | stored)
     policy, choose, actions = drqn.load_policy("run"), Agent.choose, []
 
     def spy(agent, seen, *rest):
@@ -145,8 +155,10 @@ def test_predict_plays_a_batch_whose_episodes_start_at_different_times(recall):
             starts = np.array([False, True, False])
             obs, _ = envs.reset(options={"reset_mask": starts})
     assert score.tolist() == [10, 10, 10]
-    with pytest.warns(UserWarning, match="pass it as `reward`"):
-        assert policy.predict(3)[0].shape == ()
+    action, state = policy.predict(3)  # an episode's first step has no reward yet
+    assert action.shape == ()
+    with pytest.raises(drqn.DrqnError, match="pass it as `reward`"):
+        policy.predict(4, state)
 
 
 def test_wiping_memory_leaves_the_score_of_chance(recall, capsys):
@@ -161,7 +173,7 @@ def test_the_best_checkpoint_outlasts_worse_ones_and_a_resume():
     header = folder.latest_checkpoint().header
     for steps, score in enumerate([None, 2.0, 5.0, 3.0, None, 4.0], start=1):
         scored = Header(header.settings, header.spaces, Progress(steps), score)
-        Saver(folder, None, resumes=True).save(Checkpoint(scored, online_tensors(network)))
+        Saver(folder, None, keeps_best=True).save(Checkpoint(scored, online_tensors(network)))
     assert drqn.evaluate("run", episodes=1, checkpoint="best").env_steps == 3
     assert drqn.evaluate("run", episodes=1).env_steps == 6
 

@@ -117,7 +117,7 @@ def make_learner(job: Job, tensors: bytes) -> "Learner":
         job.settings,
         update,
         job.before,
-        Prefetcher(replay, builder, launcher, job.background()),
+        Prefetcher(replay, builder, launcher, job.background),
         replay,
         WeightPublisher(store, job.weight_carrier()),
     )
