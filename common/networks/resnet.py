@@ -19,6 +19,12 @@ class Narrow(nn.Linear):
     def forward(self, features: Tensor) -> Tensor:
         return super().forward(features.unflatten(1, (-1, self.in_features))).flatten(1)
 
+    @torch.no_grad()
+    def begin_sparse(self) -> None:
+        """A ReLU then passes nothing where nothing moves. Such cells would drown the few others."""
+        self.weight.mul_(3)
+        self.bias.fill_(-0.2)
+
 
 class ResNet18(Encoder):
     def __init__(self, spaces: Spaces, settings: Settings) -> None:
@@ -38,8 +44,10 @@ class ResNet18(Encoder):
         if settings.resnet_int8:
             fixed = RoundedStages(normalize, trunk, spaces, settings.resnet_components)
         if settings.resnet_channels:
-            learned.append(Narrow(feature_shape(spaces, settings)[-1], settings.resnet_channels))
+            narrow = Narrow(feature_shape(spaces, settings)[-1], settings.resnet_channels)
+            learned.append(narrow)
             if settings.resnet_components:  # they are a linear narrowing already
+                narrow.begin_sparse()
                 learned.append(nn.ReLU(inplace=True))
         super().__init__(fixed, learned)
         self._source, self._load = settings.resnet_weights, trunk.load_torchvision
