@@ -35,7 +35,8 @@ class Policy:
     def act(self, obs: Any, reward: float | None = None, action_mask: Any = ...) -> Any:
         """Greedy, unless it was trained on-policy: then it samples.
 
-        `reward` is the last step's, if the policy was trained to see it. A mask of None allows every action.
+        `reward` is the last step's, if the policy was trained to see it. A mask of None allows
+        every action.
         """
         masks = self._masks(obs, None) if action_mask is ... else action_mask
         masks = mask_within(obs) if masks is None and self._settings.action_masks else masks

@@ -195,7 +195,7 @@ def test_on_policy_chunks_are_never_much_shorter_than_they_need_be(trace):
     assert length >= min(trace, 6)
 
 
-@pytest.mark.parametrize(("encoder", "gigabytes"), [("mlp", 6.6), ("resnet18", 9.5)])
+@pytest.mark.parametrize(("encoder", "gigabytes"), [("mlp", 6.6), ("resnet18", 8.4)])
 def test_the_memory_check_asks_for_what_sixteen_actors_take(encoder, gigabytes):
     settings = small(encoder=encoder, serial=False, num_actors=16, num_envs=64)
     with pytest.raises(drqn.DrqnError, match="lower --num-actors"):

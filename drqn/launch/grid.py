@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -133,11 +134,11 @@ def _key(experiment: Experiment, scope: Scope) -> str:
 
 def _parent(cells: list[Cell], usual: Path, family: str) -> Path:
     """That of an earlier sweep which this one grows, or else the usual one if no other has it."""
-    wanted = {_key(cell.experiment, Scope.TUNABLE) for cell in cells}
+    wanted = cache(lambda: {_key(cell.experiment, Scope.TUNABLE) for cell in cells})
     siblings = usual.parent.glob(f"sweep-{re.sub('-[0-9a-f]{8}$', '', family)}*")
     for parent in (usual, *sorted(siblings)):
         held = {_key(run, Scope.TUNABLE) for run in _runs_in(parent).values()}
-        if held and held <= wanted:
+        if held and held <= wanted():
             return parent
     held_runs = _runs_in(usual)
     if not any(_clash(cell, held_runs.get(usual / cell.folder.path)) for cell in cells):
@@ -156,7 +157,7 @@ def _placed(cells: list[Cell], parent: Path) -> list[Cell]:
     spare = {_key(run, Scope.EFFORT): path for path, run in held.items() if path not in names}
     placed = []
     for cell in cells:
-        if (path := parent / cell.folder.path) not in held:
+        if (path := parent / cell.folder.path) not in held and spare:
             path = spare.pop(_key(cell.experiment, Scope.EFFORT), path)
         if differences := _clash(cell, held.get(path)):
             other = " and ".join(name if name == "code" else flag(name) for name in differences[:3])

@@ -17,7 +17,7 @@ from ..replay_server.index import CHUNK_OVERHEAD
 
 # As measured, less what processes share: an actor, with the ResNet or without, a copy of an Atari
 # game, an isolated environment, and the driver, the learner, the server and Ray together.
-ACTOR_BYTES, RESNET_ACTOR_BYTES, CONSOLE_BYTES = 360_000_000, 540_000_000, 2_000_000
+ACTOR_BYTES, RESNET_ACTOR_BYTES, CONSOLE_BYTES = 360_000_000, 470_000_000, 2_000_000
 ISOLATED_BYTES, OTHER_BYTES = 50_000_000, 1_000_000_000
 WEIGHT_COPIES = 8  # two networks, an average, a gradient, two moments, and two in a checkpoint
 CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")

@@ -118,12 +118,13 @@ class RayCrew(Crew):
         """Ray itself says nothing for a minute, and then ends this process."""
         self._knock_at = time.monotonic() + KNOCK_SECONDS
         for name, address in self._vitals.items():
-            with suppress(TimeoutError):  # it is only busy
-                try:
-                    knock(address)
-                except ConnectionError:
-                    self._lost = True
-                    raise DrqnError(f"Ray's {name} has died.") from None
+            try:
+                knock(address)
+            except TimeoutError:  # it is only busy
+                continue
+            except OSError:
+                self._lost = True
+                raise DrqnError(f"Ray's {name} has died.") from None
 
     def _poll(self) -> None:
         if self._working:

@@ -166,8 +166,8 @@ def default_folder(preset: str | None, asked: Values) -> Path:
 
 def _own_folder(preset: str | None, base: Values, asked: Values) -> Path:
     """The default folder or, if the run there has other code, one beside it for this code."""
-    path = default_folder(preset, asked)
-    if not (recorded := read_record(RunFolder(path)).digests):
+    run = RunFolder(path := default_folder(preset, asked))
+    if not (run.checkpoints() and (recorded := read_record(run).digests)):
         return path
     code = _digests(_task(Settings(**base | asked), None, "env_dir" in asked))
     if code == recorded[-1:]:

@@ -9,6 +9,8 @@ from .code import read_record
 from .config import read_config, restore_settings
 from .folder import RunFolder
 
+USUAL = Settings()
+
 
 def within(scope: Scope) -> list[str]:
     """The settings of this scope, and of those that decide more."""
@@ -47,9 +49,6 @@ def _is_chosen(settings: Settings, name: str) -> bool:
     """Not so a value that others force, such as no burn-in where there is no memory."""
     if name == "store_features" and settings.resnet_int8:  # the learner's device decides it
         return False
-    if not settings.uses(name):
-        return False
-    return RULES[name].needs is None or replace(settings, **{name: getattr(USUAL, name)}).uses(name)
-
-
-USUAL = Settings()
+    usual = getattr(USUAL, name)
+    forcible = RULES[name].needs is not None and getattr(settings, name) != usual
+    return settings.uses(name) and (not forcible or replace(settings, **{name: usual}).uses(name))
