@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 from safetensors.torch import load
 
-from ..common.ports import ChunkSink, WeightSource
-from ..common.records import ActorReport, Array
-from ..common.settings import Settings
+from ..common.config.settings import Settings
+from ..common.interfaces import ChunkSink, WeightSource
+from ..common.types import ActorReport, Array
 from .agent import Agent
-from .environments.arena import Arena
-from .exploration import SCHEDULES, HeldNoise, Moment, sample_softmax
-from .recorder import Recorder
+from .chunk_builder import ChunkBuilder
+from .environments.flicker import FlickeringEnv
+from .exploration import SCHEDULES, HeldNoise, RunClock, sample_softmax
 
 LONGEST_ROUND = 2  # seconds, so that a slow environment is not taken for a hung one
 
@@ -22,20 +22,20 @@ class Actor:
         self,
         index: int,
         settings: Settings,
-        arena: Arena,
+        envs: FlickeringEnv,
         agent: Agent,
-        recorder: Recorder,
+        builder: ChunkBuilder,
         replay: ChunkSink,
         weights: WeightSource,
         rng: np.random.Generator,
     ) -> None:
         self._index, self._settings, self._rng = index, settings, rng
-        self._arena, self._agent, self._recorder = arena, agent, recorder
+        self._envs, self._agent, self._builder = envs, agent, builder
         self._replay, self._weights = replay, weights
-        self._noise = HeldNoise(arena.count, settings.hold_steps, rng)
+        self._noise = HeldNoise(envs.count, settings.hold_steps, rng)
         self._version = -1
         self._scores: list[tuple[float, int]] = []
-        self._scored = np.zeros(arena.count, bool)
+        self._scored = np.zeros(envs.count, bool)
         self._reward, self._reported = 0.0, 0
         self.steps = 0  # played so far
 
@@ -51,42 +51,42 @@ class Actor:
         epsilon, began, played = self._epsilon(), time.monotonic(), 0
         for _ in range(self._settings.round_length):
             self._act(epsilon)
-            played += self._arena.count
+            played += self._envs.count
             if not self._settings.serial and time.monotonic() - began > LONGEST_ROUND:
                 break
-        self._replay.write(self._recorder.take(), played)
+        self._replay.write(self._builder.take(), played)
 
     def report(self) -> ActorReport:
         scores, self._scores = self._scores, []
         epsilon = None if self._settings.on_policy else float(self._epsilon().mean())
         played = self.steps - self._reported, self._reward
         self._reward, self._reported = 0.0, self.steps
-        envs = self._arena.count, int(self._scored.sum())
-        return ActorReport(self._index, scores, epsilon, self._version, *played, *envs)
+        counts = self._envs.count, int(self._scored.sum())
+        return ActorReport(self._index, scores, epsilon, self._version, *played, *counts)
 
     def close(self) -> None:
-        self._arena.close()
+        self._envs.close()
 
     def _epsilon(self) -> Array:
         schedule = SCHEDULES[self._settings.exploration]
-        now = Moment(self._replay.env_steps, self._replay.episodes)
+        now = RunClock(self._replay.env_steps, self._replay.episodes)
         return schedule(self._settings, self._index, now)
 
     def _act(self, epsilon: Array) -> None:
-        percepts = self._agent.perceive(self._arena.percepts)
-        q, state_before = self._agent.q_values(percepts)
+        inputs = self._agent.preprocess(self._envs.inputs)
+        q, state_before = self._agent.q_values(inputs)
         if self._settings.on_policy:
             actions, log_prob = sample_softmax(q, self._rng)
-            self._recorder.add(percepts, state_before, log_prob)
+            self._builder.add(inputs, state_before, log_prob)
         else:
-            actions = self._noise.choose(q, epsilon, percepts.prev_action, percepts.legal)
-            self._recorder.add(percepts, state_before)
-        endings = self._arena.step(actions)
-        self.steps += self._arena.count
-        self._reward += float(self._arena.percepts.prev_reward.sum())
-        if endings:
-            self._reward += float(endings.final.prev_reward.sum())
-            self._scored[endings.envs] = True
-            final = self._agent.perceive(endings.final)
-            self._recorder.end(replace(endings, final=final), self._agent.state)
-            self._scores += zip(endings.returns.tolist(), endings.lengths.tolist(), strict=True)
+            actions = self._noise.choose(q, epsilon, inputs.prev_action, inputs.action_mask)
+            self._builder.add(inputs, state_before)
+        finished = self._envs.step(actions)
+        self.steps += self._envs.count
+        self._reward += float(self._envs.inputs.prev_reward.sum())
+        if finished:
+            self._reward += float(finished.final.prev_reward.sum())
+            self._scored[finished.envs] = True
+            final = self._agent.preprocess(finished.final)
+            self._builder.end(replace(finished, final=final), self._agent.state)
+            self._scores += zip(finished.returns.tolist(), finished.lengths.tolist(), strict=True)

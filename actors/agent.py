@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..common.networks.network import Network
 from ..common.networks.one_step import OneStep
-from ..common.records import ILLEGAL, Array, Percepts
+from ..common.types import ILLEGAL, AgentInput, Array
 from .exploration import epsilon_greedy, with_gumbel_noise
 
 
@@ -35,24 +35,24 @@ class Agent:
         self._step.hold_weights()
 
     @torch.inference_mode()
-    def perceive(self, percepts: Percepts) -> Percepts:
+    def preprocess(self, inputs: AgentInput) -> AgentInput:
         """A row as replay holds it."""
-        return replace(percepts, obs=self._step.perceive(torch.from_numpy(percepts.obs)).numpy())
+        return replace(inputs, obs=self._step.preprocess(torch.from_numpy(inputs.obs)).numpy())
 
     @torch.inference_mode()
-    def q_values(self, percepts: Percepts) -> tuple[Array, Array]:
+    def q_values(self, inputs: AgentInput) -> tuple[Array, Array]:
         """Take in one perceived row. Returns its Q-values [N, A] and the state before it [N, S]."""
         frames, action, reward = map(
-            torch.from_numpy, (percepts.obs, percepts.prev_action, percepts.prev_reward)
+            torch.from_numpy, (inputs.obs, inputs.prev_action, inputs.prev_reward)
         )
         q, before, self._memory = self._step.advance(frames, action, reward, self._memory)
         values = q.numpy()
-        if percepts.legal is not None:
-            values = np.where(percepts.legal, values, ILLEGAL)
+        if inputs.action_mask is not None:
+            values = np.where(inputs.action_mask, values, ILLEGAL)
         return values, before.numpy()
 
-    def choose(self, percepts: Percepts, epsilon: float, rng: np.random.Generator) -> Choice:
+    def choose(self, inputs: AgentInput, epsilon: float, rng: np.random.Generator) -> Choice:
         """Take in one row as the environment gave it, and act as the trained policy does."""
-        q, _ = self.q_values(self.perceive(percepts))
+        q, _ = self.q_values(self.preprocess(inputs))
         preferences = with_gumbel_noise(q, rng) if self._settings.on_policy else q
-        return Choice(epsilon_greedy(preferences, epsilon, rng, percepts.legal), q)
+        return Choice(epsilon_greedy(preferences, epsilon, rng, inputs.action_mask), q)

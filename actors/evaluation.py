@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..common.notices import figure, notice
-from ..common.records import NO_ACTION, Percepts
+from ..common.log import format_score, log
+from ..common.types import NO_ACTION, AgentInput
 from .agent import Agent
-from .environments.arena import Arena
+from .environments.flicker import FlickeringEnv
 
 RESAMPLES = 2000
 ENDLESS_SECONDS = 60  # in which no episode has ended
@@ -31,17 +31,20 @@ class Evaluation:
 
     def __str__(self) -> str:
         interval = self.return_interval
-        spread = f" (95% interval {' to '.join(map(figure, interval))})" if interval else ""
+        spread = f" (95% interval {' to '.join(map(format_score, interval))})" if interval else ""
         kept = "" if self.score_kept is None else f" ({self.score_kept:.0%} of the score kept)"
         remarks, plural = "", "s" * (len(self.returns) > 1)
         if not self.updates:
             remarks += " and no update, so it has learned nothing"
         if (whole := self.return_mean_with_memory) is not None:
-            remarks += f", with its memory wiped at every step; it scores {figure(whole)} with it"
+            remarks += (
+                f", with its memory wiped at every step; it scores {format_score(whole)} with it"
+            )
         if self.episodes_cut:
             remarks += f"; {self.episodes_cut} had to be cut, at {max(self.lengths):,} steps"
+        score = format_score(self.return_mean)
         return (
-            f"score {figure(self.return_mean)}{spread} over {len(self.returns)} episode{plural}, "
+            f"score {score}{spread} over {len(self.returns)} episode{plural}, "
             f"flicker {self.flicker:g}{kept}, epsilon {self.epsilon:g}, "
             f"after {self.env_steps:,} steps{remarks}"
         )
@@ -55,14 +58,14 @@ class Episodes:
     abandoned: int = 0  # of them
 
 
-def forgetful(percepts: Percepts) -> Percepts:
+def forgetful(inputs: AgentInput) -> AgentInput:
     """As if each row began an episode: no state, earlier frames, previous action or reward."""
-    none = np.full_like(percepts.prev_action, NO_ACTION)
-    return replace(percepts, prev_action=none, prev_reward=np.zeros_like(percepts.prev_reward))
+    none = np.full_like(inputs.prev_action, NO_ACTION)
+    return replace(inputs, prev_action=none, prev_reward=np.zeros_like(inputs.prev_reward))
 
 
 def play_episodes(
-    arena: Arena,
+    envs: FlickeringEnv,
     agent: Agent,
     episodes: int,
     epsilon: float,
@@ -74,26 +77,26 @@ def play_episodes(
 
     Play is abandoned if none has ended for a minute, and for `endless_after` steps.
     """
-    owed = np.bincount(np.arange(episodes) % arena.count, minlength=arena.count)
+    owed = np.bincount(np.arange(episodes) % envs.count, minlength=envs.count)
     played, ended_at = Episodes(), (told_at := time.monotonic())
     while owed.any():
-        arena.percepts.obs[owed == 0] = 0  # these no longer count, and a blank frame costs nothing
-        percepts = forgetful(arena.percepts) if wipe_memory else arena.percepts
-        endings, now = arena.step(agent.choose(percepts, epsilon, rng).actions), time.monotonic()
-        if endings and (counted := owed[endings.envs] > 0).any():
-            owed[endings.envs[counted]] -= 1
-            played.returns += endings.returns[counted].tolist()
-            played.lengths += endings.lengths[counted].tolist()
-            played.terminated += endings.terminated[counted].tolist()
+        envs.inputs.obs[owed == 0] = 0  # these no longer count, and a blank frame costs nothing
+        inputs = forgetful(envs.inputs) if wipe_memory else envs.inputs
+        finished, now = envs.step(agent.choose(inputs, epsilon, rng).actions), time.monotonic()
+        if finished and (counted := owed[finished.envs] > 0).any():
+            owed[finished.envs[counted]] -= 1
+            played.returns += finished.returns[counted].tolist()
+            played.lengths += finished.lengths[counted].tolist()
+            played.terminated += finished.terminated[counted].tolist()
             ended_at = now
-        elif now - ended_at > ENDLESS_SECONDS and arena.lengths[owed > 0].min() > endless_after:
-            played.returns += arena.returns[owed > 0].tolist()
-            played.lengths += arena.lengths[owed > 0].tolist()
+        elif now - ended_at > ENDLESS_SECONDS and envs.lengths[owed > 0].min() > endless_after:
+            played.returns += envs.returns[owed > 0].tolist()
+            played.lengths += envs.lengths[owed > 0].tolist()
             played.abandoned = int(np.count_nonzero(owed))
             break
         if now - told_at > NOTICE_SECONDS:
-            told_at, longest = now, arena.lengths[owed > 0].max(initial=0)
-            notice(f"{len(played.returns)} of {episodes} have ended; one is at step {longest:,}.")
+            told_at, longest = now, envs.lengths[owed > 0].max(initial=0)
+            log(f"{len(played.returns)} of {episodes} have ended; one is at step {longest:,}.")
     return played
 
 

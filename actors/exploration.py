@@ -5,24 +5,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..common.records import NO_ACTION, Array
-from ..common.settings import Settings
+from ..common.config.settings import Settings
+from ..common.types import NO_ACTION, Array
 
 
 def epsilon_greedy(
-    q: Array, epsilon: Array | float, rng: np.random.Generator, legal: Array | None = None
+    q: Array, epsilon: Array | float, rng: np.random.Generator, action_mask: Array | None = None
 ) -> Array:
     """[N, A] -> [N]. The values of illegal actions must be the lowest already."""
     explores = rng.random(len(q)) < epsilon
-    return np.where(explores, random_actions(len(q), q.shape[1], rng, legal), q.argmax(axis=1))
+    return np.where(
+        explores, random_actions(len(q), q.shape[1], rng, action_mask), q.argmax(axis=1)
+    )
 
 
 def random_actions(
-    count: int, actions: int, rng: np.random.Generator, legal: Array | None
+    count: int, actions: int, rng: np.random.Generator, action_mask: Array | None
 ) -> Array:
-    if legal is None:
+    if action_mask is None:
         return rng.integers(actions, size=count)
-    return np.asarray((legal + rng.random(legal.shape)).argmax(axis=1))
+    return np.asarray((action_mask + rng.random(action_mask.shape)).argmax(axis=1))
 
 
 class HeldNoise:
@@ -36,18 +38,18 @@ class HeldNoise:
         self._left = np.zeros(count, np.int64)
 
     def choose(
-        self, q: Array, epsilon: Array, prev_action: Array, legal: Array | None = None
+        self, q: Array, epsilon: Array, prev_action: Array, action_mask: Array | None = None
     ) -> Array:
         if self._longest == 1:
-            return epsilon_greedy(q, epsilon, self._rng, legal)
+            return epsilon_greedy(q, epsilon, self._rng, action_mask)
         count, mean_length = len(q), (1 + self._longest) / 2
         holds = (self._left > 0) & (prev_action != NO_ACTION)
-        if legal is not None:
-            holds &= legal[np.arange(count), prev_action]
+        if action_mask is not None:
+            holds &= action_mask[np.arange(count), prev_action]
         begins = self._rng.random(count) < epsilon / (epsilon + (1 - epsilon) * mean_length)
         drawn = begins * self._rng.integers(self._longest, size=count)
         self._left = np.where(holds, self._left - 1, drawn)
-        return np.where(holds, prev_action, epsilon_greedy(q, begins, self._rng, legal))
+        return np.where(holds, prev_action, epsilon_greedy(q, begins, self._rng, action_mask))
 
 
 def with_gumbel_noise(logits: Array, rng: np.random.Generator) -> Array:
@@ -61,31 +63,31 @@ def sample_softmax(logits: Array, rng: np.random.Generator) -> tuple[Array, Arra
     return actions, logits[np.arange(len(logits)), actions] - np.logaddexp.reduce(logits, axis=1)
 
 
-class Moment(NamedTuple):
+class RunClock(NamedTuple):
     """How far the whole run has come."""
 
     env_steps: int
     episodes: int  # finished
 
 
-def linear(settings: Settings, actor: int, now: Moment) -> Array:
+def linear(settings: Settings, actor: int, now: RunClock) -> Array:
     progress = min(1.0, now.env_steps / settings.epsilon_steps)
     return np.full(len(settings.envs_of(actor)), 1 + progress * (settings.epsilon_end - 1))
 
 
-def ladder(settings: Settings, actor: int, now: Moment) -> Array:
+def ladder(settings: Settings, actor: int, now: RunClock) -> Array:
     """Ape-X's ladder with a rung for each environment, so that even one actor spans all of it."""
     rungs = np.array(settings.envs_of(actor))
     return np.asarray(0.4 ** (1 + 7 * rungs / max(1, settings.num_envs - 1)))
 
 
-def sqrt_geometric(settings: Settings, actor: int, now: Moment) -> Array:
+def sqrt_geometric(settings: Settings, actor: int, now: RunClock) -> Array:
     episode = now.episodes + 1
     epsilon = episode**-0.5 if episode < 100 else 0.1 * 0.9 ** (episode - 99)
     return np.full(len(settings.envs_of(actor)), epsilon)
 
 
-SCHEDULES: dict[str, Callable[[Settings, int, Moment], Array]] = {
+SCHEDULES: dict[str, Callable[[Settings, int, RunClock], Array]] = {
     "linear": linear,
     "ladder": ladder,
     "sqrt-geometric": sqrt_geometric,

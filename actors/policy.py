@@ -8,8 +8,8 @@ import torch
 from ..common.errors import DrqnError
 from ..common.networks.network import Network
 from ..common.networks.one_step import OneStep
-from ..common.records import ILLEGAL, NO_ACTION, Array
 from ..common.seeds import Purpose, stream
+from ..common.types import ILLEGAL, NO_ACTION, Array
 from .environments.actions import MASK, env_actions, legal_actions, mask_within
 from .environments.observations import ObservationReader
 from .exploration import with_gumbel_noise
@@ -26,7 +26,7 @@ class Policy:
         self._step = OneStep(network)
         self._rng = stream(network.settings.seed, Purpose.EVALUATION)
         self._state: State | None = None
-        self._sees_reward = bool(network.told[-1]) and network.settings.uses("core_inputs")
+        self._sees_reward = bool(network.history_mask[-1]) and network.settings.uses("core_inputs")
 
     def reset(self) -> None:
         """Call it when a new episode begins."""
@@ -83,10 +83,10 @@ class Policy:
         inputs = map(torch.from_numpy, (obs, previous, rewards, memory))
         q, memory = (part.numpy() for part in self._step(*inputs))
         if masks is not None:
-            legal = [
+            action_mask = [
                 legal_actions(self._spaces, mask, self._settings.mask_layout) for mask in masks
             ]
-            q = np.where(legal, q, ILLEGAL)
+            q = np.where(action_mask, q, ILLEGAL)
         if self._settings.on_policy and not deterministic:
             q = with_gumbel_noise(q, self._rng)
         choices = q.argmax(axis=1)

@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ..common.codec import rows_of, with_rows
-from ..common.errors import DrqnError, blaming
-from ..common.parts import load_own
-from ..common.ports import ChunkSink
-from ..common.records import Array, Chunk, Ending, EpisodeId
-from ..common.settings import Settings
-from .environments.task import Task
+from ..common.config.settings import Settings
+from ..common.errors import DrqnError, wrap_errors
+from ..common.interfaces import ChunkSink
+from ..common.registry import load_custom
+from ..common.types import Array, Chunk, Ending, EpisodeId
+from .environments.factory import EnvFactory
 
 Shaping = Callable[[Array, Array], Array]  # a whole episode's (actions [T], rewards [T]) -> [T]
 
@@ -32,14 +32,14 @@ def assault_bonus(actions: Array, rewards: Array) -> Array:
     return np.asarray(survival + firing - MOVE_COST * np.isin(actions, MOVES))
 
 
-def find_shaping(settings: Settings, task: Task) -> Shaping | None:
+def find_shaping(settings: Settings, factory: EnvFactory) -> Shaping | None:
     if settings.shaping == "none":
         return None
     if settings.shaping == "assault":
-        if not task.is_atari or task.game(settings).game != "assault":
+        if not factory.is_atari or factory.game(settings).game != "assault":
             raise DrqnError(f"--shaping assault is for ALE/Assault-v5, not {settings.env}.")
         return assault_bonus
-    shaping: Shaping = load_own(settings.shaping)
+    shaping: Shaping = load_custom(settings.shaping)
     return shaping
 
 
@@ -78,7 +78,7 @@ class Shaper:
     def _shape(self, episode: list[Chunk]) -> list[Chunk]:
         rows = np.concatenate([rows_of(chunk.payload) for chunk in episode])
         actions, rewards = rows["prev_action"][1:].copy(), rows["prev_reward"][1:].copy()
-        with blaming("The --shaping function"):
+        with wrap_errors("The --shaping function"):
             bonus = np.asarray(self._shaping(actions, rewards), np.float32)
         if bonus.shape != actions.shape or not np.isfinite(bonus).all():
             raise DrqnError("The --shaping function must give one finite number for each step.")

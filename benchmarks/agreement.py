@@ -18,10 +18,10 @@ import torch
 
 import drqn
 from drqn.actors.agent import Agent
-from drqn.actors.environments.task import find_task
+from drqn.actors.environments.factory import find_env
 from drqn.common.networks.network import CPU, Network
 from drqn.common.networks.precision import set_up_gpu
-from drqn.common.records import NO_ACTION
+from drqn.common.types import NO_ACTION
 from drqn.runs.saved import open_run
 
 STEPS = 5000
@@ -30,10 +30,10 @@ TIE = 1e-4  # between two values, which fp32's rounding may put in either order
 
 def by_evaluation(run):
     rng, agent, rows, values = np.random.default_rng(0), Agent(run.network(), 1), [], []
-    with closing(find_task(run.settings.env).arena(run.settings, 1, rng)) as arena:
+    with closing(find_env(run.settings.env).flickering_env(run.settings, 1, rng)) as arena:
         for _ in range(STEPS):
-            rows.append(replace(arena.percepts, obs=arena.percepts.obs.copy()))
-            values.append(agent.choose(arena.percepts, 0.0, rng).q[0])
+            rows.append(replace(arena.inputs, obs=arena.inputs.obs.copy()))
+            values.append(agent.choose(arena.inputs, 0.0, rng).q[0])
             arena.step(values[-1].argmax(keepdims=True))
     return rows, np.array(values)
 
@@ -43,7 +43,9 @@ def by_loaded_policy(run_dir, rows):
     policy._step.register_forward_hook(lambda _, given, made: values.append(made[0][0].numpy()))
     for row in rows:
         state = state and (state[0], row.prev_action)
-        _, state = policy._choose(row.obs, state, row.prev_reward, row.legal, deterministic=True)
+        _, state = policy._choose(
+            row.obs, state, row.prev_reward, row.action_mask, deterministic=True
+        )
     return np.array(values)
 
 
@@ -52,7 +54,7 @@ def by_onnx_runtime(run_dir, rows):
         session = onnxruntime.InferenceSession(drqn.export(run_dir, Path(folder, "policy.onnx")))
     state, values = np.zeros((1, session.get_outputs()[2].shape[1]), np.float32), []
     for row in rows:
-        inputs = row.obs, row.prev_action, row.prev_reward, state, row.legal
+        inputs = row.obs, row.prev_action, row.prev_reward, state, row.action_mask
         feed = {spec.name: x for spec, x in zip(session.get_inputs(), inputs, strict=False)}
         _, q, state = session.run(None, feed)
         values.append(q[0])
@@ -69,7 +71,7 @@ def training_network(run, device=CPU):
 
 def by_actor(run, rows):
     agent = Agent(training_network(run), 1)
-    return np.array([agent.q_values(agent.perceive(row))[0][0] for row in rows])
+    return np.array([agent.q_values(agent.preprocess(row))[0][0] for row in rows])
 
 
 @torch.no_grad()

@@ -18,8 +18,8 @@ import numpy as np
 
 import drqn
 from drqn import presets
-from drqn.common.rules import flag
-from drqn.common.settings import Settings
+from drqn.common.config.rules import flag
+from drqn.common.config.settings import Settings
 from drqn.runs.config import read_config
 
 SECONDS = 6

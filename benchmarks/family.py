@@ -8,11 +8,11 @@ from pathlib import Path
 import psutil
 
 ROLES = {
-    "ray::ActorHost": "actor",
-    "ray::LearnerHost": "learner",
-    "ray::ServerHost": "replay server",
+    "ray::ActorWorker": "actor",
+    "ray::LearnerWorker": "learner",
+    "ray::ReplayWorker": "replay server",
     "redis-server": "Redis",
-    "launch.keeper": "keeper",
+    "distributed.supervisor": "keeper",
     "gcs_server": "Ray's GCS",
     "raylet/raylet": "Ray's raylet",
 }

@@ -21,8 +21,8 @@ import joblib
 import torch
 
 from drqn import DrqnError
-from drqn.common.settings import Settings
-from drqn.launch.device import choose_device
+from drqn.common.config.settings import Settings
+from drqn.training.device import choose_device
 
 ROOT = Path(__file__).resolve().parents[1]
 SECONDS = 510  # in all, which leaves time to end the last part

@@ -25,13 +25,13 @@ from safetensors.torch import save
 
 import drqn
 from drqn.common.codec import ROW, ChunkDecoder, ChunkEncoder
-from drqn.common.records import ChunkHeader, Ending, Progress, Spaces
-from drqn.common.settings import RULES, Settings, parse_settings
-from drqn.launch.services import private_services
+from drqn.common.config.settings import RULES, Settings, parse_settings
+from drqn.common.types import ChunkHeader, Ending, Progress, Spaces
+from drqn.distributed.services import private_services
 from drqn.learner.checkpoint import _checksum, read_checkpoint
 from drqn.replay_server import archive
+from drqn.replay_server.monitor import RedisMonitor
 from drqn.replay_server.store import Address, Store
-from drqn.replay_server.watch import RedisWatch
 from drqn.runs.config import read_config
 from drqn.runs.folder import RunFolder
 
@@ -96,7 +96,7 @@ def replay(stack, folder):
     address = Address(
         stack.enter_context(private_services(redis=True, ray=False)).redis_url, "fuzz"
     )
-    watch, store, path = RedisWatch(address), Store(address), folder / "replay.chunks"
+    watch, store, path = RedisMonitor(address), Store(address), folder / "replay.chunks"
 
     def attempt(rng):
         page = msgpack.encode([chunk(rng) for _ in range(3)])
@@ -143,7 +143,7 @@ def settings(stack, folder):
         else:
             value = rng.choice([text.decode(errors="surrogateescape"), *rng.sample(ODD + usual, 2)])
             given = parse_settings({name: value})
-        Settings(**given).in_effect().own_modules()
+        Settings(**given).in_effect().custom_modules()
 
     return attempt
 

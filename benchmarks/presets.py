@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 import drqn
 from drqn import presets
-from drqn.common.settings import Settings
+from drqn.common.config.settings import Settings
 
 
 def steps_to_learn(settings):

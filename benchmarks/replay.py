@@ -20,24 +20,24 @@ import psutil
 import torch
 from safetensors.torch import save
 
-from drqn.actors.environments.task import find_task
-from drqn.actors.recorder import Recorder
+from drqn.actors.chunk_builder import ChunkBuilder
+from drqn.actors.environments.factory import find_env
+from drqn.common.config.settings import Settings
 from drqn.common.networks.network import Network
-from drqn.common.records import Chunk, Progress
-from drqn.common.settings import Settings
 from drqn.common.startup import keep_freed_memory
-from drqn.launch.crew import take_turn
-from drqn.launch.roles import PATIENCE, Inline
-from drqn.launch.services import private_services
+from drqn.common.types import Chunk, Progress
+from drqn.distributed.roles import PATIENCE, Inline
+from drqn.distributed.runner import step_if_ready
+from drqn.distributed.services import private_services
 from drqn.learner.batch import BatchBuilder, chunk_ids
 from drqn.learner.graphs import GraphedUpdate
 from drqn.learner.prefetch import Prefetcher
 from drqn.presets import load_preset
 from drqn.presets.defaults import RESNET
+from drqn.replay_server.monitor import RedisMonitor
 from drqn.replay_server.reader import ReplayReader
 from drqn.replay_server.server import ReplayServer
 from drqn.replay_server.store import Address, Store
-from drqn.replay_server.watch import RedisWatch
 from drqn.replay_server.weights import WeightPublisher, WeightSubscriber
 from drqn.replay_server.writer import ReplayWriter
 
@@ -50,12 +50,12 @@ SECONDS = 10
 def record(rounds=512):
     """The spaces, and the chunks of each round of one actor's random play."""
     rng, envs = np.random.default_rng(0), PONG.num_envs
-    arena = find_task(PONG.env).arena(PONG, envs, rng)
+    arena = find_env(PONG.env).flickering_env(PONG, envs, rng)
     state = rng.normal(size=(envs, 2 * PONG.hidden_size))
-    recorder, tape = Recorder((0, 0), envs, PONG.chunk_length, arena.spaces, state.shape[1]), []
+    recorder, tape = ChunkBuilder((0, 0), envs, PONG.chunk_length, arena.spaces, state.shape[1]), []
     for _ in range(rounds):
         for _ in range(PONG.round_length):
-            recorder.add(arena.percepts, state)
+            recorder.add(arena.inputs, state)
             if endings := arena.step(rng.integers(arena.spaces.num_actions, size=envs)):
                 recorder.end(endings, state)
         tape.append(recorder.take())
@@ -80,15 +80,15 @@ def new_server(store, settings):
 
 
 def consume(reader, rng):
-    if plan := reader.next_plan():
+    if plan := reader.next_request():
         reader.fetch(chunk_ids(plan))
-        reader.finish(plan, rng.random(len(plan.windows)).tolist())
+        reader.update_priorities(plan, rng.random(len(plan.windows)).tolist())
 
 
 def cost(address, spaces, tape):
     print("| Stored steps | Insert and evict, µs a round | Sample, fetch and reprioritise, µs |")
     for size in (10**5, 10**6, 10**7):
-        with closing(RedisWatch(address)) as watch:
+        with closing(RedisMonitor(address)) as watch:
             watch.open(Progress())
             insert, sample = _time_full_replay(Store(address), tape, size)
         print(f"| {size:,} | {insert:.0f} | {sample:.0f} |", flush=True)
@@ -103,7 +103,7 @@ def _time_full_replay(store, tape, size, repeats=5000):
         began = time.perf_counter()
         for _ in range(times):
             work()
-            take_turn(server)
+            step_if_ready(server)
         return 1e6 * (time.perf_counter() - began) / times
 
     microseconds(lambda: writer.write(next(rounds), ROUND), int(1.1 * size / ROUND))
@@ -115,7 +115,7 @@ def _time_full_replay(store, tape, size, repeats=5000):
 def serve(address, settings):
     server = new_server(Store(address, PATIENCE), settings)
     while True:
-        take_turn(server)
+        step_if_ready(server)
 
 
 def learn(address, settings):
@@ -150,7 +150,7 @@ def ceiling(address, spaces, tape):
     print("| Ratio | Weights, MB | Steps/s | Redis's core | Server's core | Bytes in, out a step |")
     for ratio, name in ((1, "none"), (6, "none"), (6, "pong"), (6, "pong-cpu")):
         settings = replace(PONG, num_actors=16, num_envs=16 * PONG.num_envs, replay_ratio=ratio)
-        with closing(RedisWatch(address)) as watch:
+        with closing(RedisMonitor(address)) as watch:
             watch.open(Progress())
             figures = _race(address, watch, settings, tape, weights[name])
         print(f"| {ratio} | {len(weights[name]) / 1e6:.1f} | {figures} |", flush=True)
@@ -191,7 +191,7 @@ def batches(address, spaces, tape):
     keep_freed_memory()  # as the learner's process does
     settings, store = replace(PONG, replay_ratio=0), Store(address, PATIENCE)
     with ExitStack() as stack:
-        stack.enter_context(closing(RedisWatch(address))).open(Progress())
+        stack.enter_context(closing(RedisMonitor(address))).open(Progress())
         writer = ReplayWriter(store, 0, 1)
         for chunks in tape:
             writer.write(chunks, ROUND)
@@ -219,7 +219,7 @@ def _drain(prefetcher, reader, timed, seconds):
     while time.monotonic() < deadline:
         if taken := prefetcher.take():
             plan, launch = taken
-            reader.finish(plan, launch()())
+            reader.update_priorities(plan, launch()())
             plans, loss_steps = plans + 1, loss_steps + plan.loss_steps
     cores = " | ".join(f"{share:.2f}" for share in (busy() - before) / seconds)
     return f"| {loss_steps / PONG.replay_ratio / seconds:,.0f} | {plans / seconds:,.0f} | {cores} |"

@@ -15,10 +15,10 @@ from torch.profiler import profile
 
 from drqn import presets
 from drqn.actors.agent import Agent
-from drqn.actors.environments.task import find_task
+from drqn.actors.environments.factory import find_env
 from drqn.common.codec import ROW, ChunkEncoder
+from drqn.common.config.settings import Settings
 from drqn.common.networks.network import initial_network
-from drqn.common.settings import Settings
 
 STEPS = 32  # played, and the windows in an update
 
@@ -26,10 +26,10 @@ STEPS = 32  # played, and the windows in an update
 def play(settings):
     """Percepts of one environment, from the middle of a game."""
     rng = np.random.default_rng(0)
-    arena, seen = find_task(settings.env).arena(settings, 1, rng), []
+    arena, seen = find_env(settings.env).flickering_env(settings, 1, rng), []
     for _ in range(100 + STEPS + settings.core_window):
         arena.step(rng.integers(arena.spaces.num_actions, size=1))
-        seen.append(arena.percepts)
+        seen.append(arena.inputs)
     return arena.spaces, seen[100:]
 
 
@@ -77,7 +77,7 @@ def compare(length):
     )
     agent = Agent(acting, 1)
     plain_acting.cast_for_acting()
-    features = np.concatenate([agent.perceive(percepts).obs for percepts in seen[:STEPS]])
+    features = np.concatenate([agent.preprocess(percepts).obs for percepts in seen[:STEPS]])
     trace, state = torch.from_numpy(features)[:, None], torch.zeros(1, rolling.core.state_size)
 
     @torch.inference_mode()
@@ -93,7 +93,7 @@ def compare(length):
     rows = {
         "acting, ms a step": (
             milliseconds(act_afresh, 12),
-            milliseconds(lambda t: agent.q_values(agent.perceive(seen[t])), STEPS),
+            milliseconds(lambda t: agent.q_values(agent.preprocess(seen[t])), STEPS),
         ),
         f"gradient of {STEPS} windows, ms": (
             milliseconds(learn_afresh, 1),

@@ -8,9 +8,9 @@ import numpy as np
 import zstandard
 from msgspec import DecodeError, Struct, msgpack
 
+from .config.settings import Settings
 from .errors import DrqnError
-from .records import Array, Spaces
-from .settings import Settings
+from .types import Array, Spaces
 
 ROW = np.dtype(
     [
@@ -30,7 +30,7 @@ class _Payload(Struct, array_like=True, gc=False):
     rows: bytes
     state: bytes
     frames: bytes
-    legal: bytes  # a row of bits for each row, if actions are masked
+    action_mask: bytes  # a row of bits for each row, if actions are masked
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +42,7 @@ class Decoded:
     frame_index: Array  # [R], into frames
     first_row: Array  # [chunks], into rows
     states: Array  # [chunks, S], each from before its chunk's first row
-    legal: Array  # [R, A / 8] as packed bits, or [R, 0]
+    action_mask: Array  # [R, A / 8] as packed bits, or [R, 0]
 
 
 class ChunkEncoder:
@@ -50,11 +50,11 @@ class ChunkEncoder:
         self._compressor = zstandard.ZstdCompressor(level=1)
 
     def encode(
-        self, rows: Array, visible_frames: Array, state: Array, legal: Array | None = None
+        self, rows: Array, visible_frames: Array, state: Array, action_mask: Array | None = None
     ) -> bytes:
         frames = self._compressor.compress(visible_frames.tobytes())
         stored = state.clip(-STATE_LIMIT, STATE_LIMIT).astype(STATE)
-        bits = b"" if legal is None else np.packbits(legal, axis=1).tobytes()
+        bits = b"" if action_mask is None else np.packbits(action_mask, axis=1).tobytes()
         return msgpack.encode(_Payload(rows.tobytes(), stored.tobytes(), frames, bits))
 
 
@@ -65,7 +65,7 @@ def rows_of(payload: bytes) -> Array:
 def with_rows(payload: bytes, rows: Array) -> bytes:
     """The same frames and state under other rows."""
     chunk = msgpack.decode(payload, type=_Payload)
-    return msgpack.encode(_Payload(rows.tobytes(), chunk.state, chunk.frames, chunk.legal))
+    return msgpack.encode(_Payload(rows.tobytes(), chunk.state, chunk.frames, chunk.action_mask))
 
 
 def feature_shape(spaces: Spaces, settings: Settings) -> tuple[int, ...]:
@@ -109,7 +109,7 @@ class ChunkDecoder:
             raise ValueError("too many rows, or none")
         rows = np.frombuffer(b"".join(chunk.rows for chunk in chunks), ROW)
         states = np.frombuffer(b"".join(chunk.state for chunk in chunks), STATE)
-        legal = np.frombuffer(b"".join(chunk.legal for chunk in chunks), np.uint8)
+        action_mask = np.frombuffer(b"".join(chunk.action_mask for chunk in chunks), np.uint8)
         visible = rows["visible"] != 0
         return Decoded(
             rows=rows,
@@ -117,7 +117,7 @@ class ChunkDecoder:
             frame_index=visible.cumsum() * visible,
             first_row=lengths.cumsum() - lengths,
             states=states.reshape(len(chunks), self._state_size),
-            legal=legal.reshape(len(rows), len(legal) // len(rows)),
+            action_mask=action_mask.reshape(len(rows), len(action_mask) // len(rows)),
         )
 
     def _inflate(self, compressed: bytes, count: int) -> Array:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
-from .notices import notice
+from .log import log
 
 INTERRUPTED = 130
 
@@ -37,7 +37,7 @@ def describe(error: BaseException) -> str:
 
 
 @contextmanager
-def blaming(activity: str) -> Iterator[None]:
+def wrap_errors(activity: str) -> Iterator[None]:
     """Turns an exception from code that is not ours, such as an environment's, into a sentence."""
     try:
         yield
@@ -52,7 +52,7 @@ def exit_status(command: Callable[[], object]) -> int:
     try:
         command()
     except DrqnError as error:
-        notice(f"drqn: {error}")
+        log(f"drqn: {error}")
         return 1
     except KeyboardInterrupt:
         return INTERRUPTED

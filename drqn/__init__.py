@@ -7,15 +7,15 @@ from .common.errors import DrqnError
 from .common.startup import check_system
 
 if TYPE_CHECKING:
-    from .launch.train import train
     from .runs.export import export
     from .runs.saved import evaluate, load_policy
+    from .training.train import train
 
 __all__ = ["DrqnError", "evaluate", "export", "load_policy", "train"]
 
 # Imported on first use, because torch takes seconds and `--help` does not need it.
 _HOMES = {
-    "train": ".launch.train",
+    "train": ".training.train",
     "evaluate": ".runs.saved",
     "export": ".runs.export",
     "load_policy": ".runs.saved",

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from ..common.codec import ChunkDecoder, Decoded
-from ..common.records import NO_ACTION, Array, Ending, Plan, Spaces
-from ..common.settings import Settings
+from ..common.config.settings import Settings
+from ..common.types import NO_ACTION, Array, Ending, SampleRequest, Spaces
 
 
 class Rows(NamedTuple):
@@ -31,7 +31,7 @@ class Batch(NamedTuple):
     weight: Tensor  # [B]
     log_prob: Tensor  # [T, B]: of each action, under the policy that sampled it
     bonus: Tensor  # [T, B]: from reward shaping
-    legal: Tensor  # [T + 1, B, A], or [T + 1, B, 0] if actions are not masked
+    action_mask: Tensor  # [T + 1, B, A], or [T + 1, B, 0] if actions are not masked
     t: Tensor  # [T, B]: steps of the episode before each
 
     def tensors(self) -> list[Tensor]:
@@ -42,8 +42,8 @@ class Batch(NamedTuple):
         return Batch(Rows(*tensors[:4]), Rows(*tensors[4:8]), *tensors[8:])
 
 
-def chunk_ids(plan: Plan) -> list[bytes]:
-    return [chunk_id for window in plan.windows for chunk_id in window.chunk_ids]
+def chunk_ids(request: SampleRequest) -> list[bytes]:
+    return [chunk_id for window in request.windows for chunk_id in window.chunk_ids]
 
 
 class BatchBuilder:
@@ -56,13 +56,13 @@ class BatchBuilder:
         steps = settings.batch_size * settings.trace_length
         self._frame_multiple = max(64, steps // 8) if for_gpu else max(8, steps // 64)
 
-    def build(self, plan: Plan, payloads: list[bytes]) -> Batch:
+    def build(self, request: SampleRequest, payloads: list[bytes]) -> Batch:
         """`payloads` are those of `chunk_ids(plan)`."""
         settings, decoded = self._settings, self._decoder.decode(payloads)
         chunks, offset, burn_in, steps, ending, continues, context = np.array(
             [
                 (len(w.chunk_ids), w.offset, w.burn_in, w.steps, w.ending, w.continues, w.context)
-                for w in plan.windows
+                for w in request.windows
             ]
         ).T
         first_chunk = chunks.cumsum() - chunks
@@ -77,7 +77,9 @@ class BatchBuilder:
         carries = settings.window_start == "carried" and bool(goes_on.any())
         valid = t < steps
         acted = np.where(valid, start + burn_in + t, 0)
-        bits = decoded.legal[start + burn_in + np.minimum(np.arange(length + 1)[:, None], steps)]
+        bits = decoded.action_mask[
+            start + burn_in + np.minimum(np.arange(length + 1)[:, None], steps)
+        ]
         return Batch(
             burn_in=self._rows(decoded, start, context, burn_in, burn_in.max()),
             trace=self._rows(decoded, start + burn_in, context + burn_in, steps + 1, length + 1),
@@ -86,11 +88,13 @@ class BatchBuilder:
             continues=self._tensor(continues[: len(continues) * carries] > 0),
             valid=self._tensor(valid),
             terminated=self._tensor((t == steps - 1) & terminated),
-            weight=self._tensor(np.array([w.weight for w in plan.windows], np.float32)),
+            weight=self._tensor(np.array([w.weight for w in request.windows], np.float32)),
             log_prob=self._tensor(decoded.rows["log_prob"][acted]),
             bonus=self._tensor(decoded.rows["bonus"][acted]),
-            legal=self._tensor(np.unpackbits(bits, axis=-1, count=self._mask_size).view(bool)),
-            t=self._tensor(t + burn_in + [window.start for window in plan.windows]),
+            action_mask=self._tensor(
+                np.unpackbits(bits, axis=-1, count=self._mask_size).view(bool)
+            ),
+            t=self._tensor(t + burn_in + [window.start for window in request.windows]),
         )
 
     def _rows(

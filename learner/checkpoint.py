@@ -13,7 +13,7 @@ from torch import Tensor, ones_like, uint8, zeros_like
 
 from ..common.errors import DrqnError, describe
 from ..common.networks.units import takes_units
-from ..common.records import Progress, Spaces
+from ..common.types import Progress, Spaces
 
 FORMAT_VERSION = 3
 

@@ -4,10 +4,10 @@ import math
 
 from safetensors.torch import save
 
+from ..common.config.settings import Settings
 from ..common.errors import DivergedError
-from ..common.ports import PlanSource, WeightSink
-from ..common.records import STATISTICS, LearnerReport, Plan, Progress
-from ..common.settings import Settings
+from ..common.interfaces import ReplaySource, WeightSink
+from ..common.types import STATISTICS, LearnerReport, Progress, SampleRequest
 from .graphs import Result
 from .optimizers import learning_rate
 from .prefetch import Launch, Prefetcher
@@ -24,15 +24,15 @@ class Learner:
         update: Update,
         before: Progress,
         batches: Prefetcher,
-        replay: PlanSource,
+        replay: ReplaySource,
         weights: WeightSink,
     ) -> None:
         self._settings, self._update, self._updates = settings, update, before.updates
         self._first_update = before.updates
         self._follow_schedule(before)
         self._batches, self._replay, self._weights = batches, replay, weights
-        self._next: tuple[Plan, Launch] | None = None
-        self._running: tuple[Plan, Result] | None = None
+        self._next: tuple[SampleRequest, Launch] | None = None
+        self._running: tuple[SampleRequest, Result] | None = None
         self._statistics: list[list[float]] = []
         self._publish_at = 0  # env steps
         self.publish(frozen=save(update.online.acting_weights(trained=False)))
@@ -45,11 +45,11 @@ class Learner:
 
     def step(self) -> None:
         assert self._next is not None
-        plan, launch = self._next
-        self._follow_schedule(plan)
+        request, launch = self._next
+        self._follow_schedule(request)
         result = launch()
         self._collect()  # of the update before, while a GPU works on this one
-        self._running = plan, result
+        self._running = request, result
         self._updates += 1
         self._update.average.follow(self._updates)
         if self._settings.on_policy:
@@ -61,9 +61,9 @@ class Learner:
         if self._updates % self._settings.target_interval == 0:
             self._batches.settle()
             self._update.copy_to_target()
-        if plan.env_steps >= self._publish_at or self._updates >= self._published + MOST_LAG:
+        if request.env_steps >= self._publish_at or self._updates >= self._published + MOST_LAG:
             interval = self._settings.weight_interval * self._settings.num_envs
-            self._publish_at = plan.env_steps + interval
+            self._publish_at = request.env_steps + interval
             self.publish()
 
     def report(self) -> LearnerReport:
@@ -77,19 +77,19 @@ class Learner:
             raise DivergedError(DIVERGED)
         return save(tensors)
 
-    def _follow_schedule(self, now: Progress | Plan) -> None:
+    def _follow_schedule(self, now: Progress | SampleRequest) -> None:
         self._rate = learning_rate(self._settings, now.env_steps, now.episodes)
         self._update.optimizer.rate.fill_(self._rate)
 
     def _collect(self) -> None:
         if self._running is None:
             return
-        (plan, result), self._running = self._running, None
+        (request, result), self._running = self._running, None
         output = result()
         if not all(map(math.isfinite, output)):
             raise DivergedError(DIVERGED)
         self._statistics.append(output[: len(STATISTICS)])
-        self._replay.finish(plan, output[len(STATISTICS) :])
+        self._replay.update_priorities(request, output[len(STATISTICS) :])
 
     def publish(self, frozen: bytes | None = None) -> None:
         trained = save(self._update.online.acting_weights(trained=True))

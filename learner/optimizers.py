@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.optim.adadelta import adadelta
 from torch.optim.adam import adam
 
-from ..common.settings import Settings
+from ..common.config.settings import Settings
 
 ADADELTA_DECAY = 0.95  # the DRQN paper's
 MOMENTS = {"adam": ("exp_avg", "exp_avg_sq"), "adadelta": ("square_avg", "acc_delta")}

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from functools import partial
 
-from ..common.ports import PlanSource
-from ..common.records import Plan
+from ..common.interfaces import ReplaySource
+from ..common.types import SampleRequest
 from .batch import BatchBuilder, chunk_ids
 from .graphs import GraphedUpdate, Result
 from .update import Update
@@ -13,7 +13,7 @@ from .update import Update
 TIMEOUT = 300  # seconds
 
 Launch = Callable[[], Result]  # starts an update
-Fetched = tuple[Plan | None, list[bytes]]
+Fetched = tuple[SampleRequest | None, list[bytes]]
 
 
 class Prefetcher:
@@ -25,7 +25,7 @@ class Prefetcher:
 
     def __init__(
         self,
-        replay: PlanSource,
+        replay: ReplaySource,
         builder: BatchBuilder,
         update: Update | GraphedUpdate,
         background: Callable[[], Executor],
@@ -35,16 +35,16 @@ class Prefetcher:
         self._fetching, self._building = background(), background()
         self._begin_next()
 
-    def take(self) -> tuple[Plan, Launch] | None:
+    def take(self) -> tuple[SampleRequest, Launch] | None:
         """None if replay had no plan within its brief wait.
 
         On a CPU the launch, not this, waits for the batch: that time is the learner's own work.
         """
-        (plan, _), launch = self._fetched.result(TIMEOUT), self._launch
+        (request, _), launch = self._fetched.result(TIMEOUT), self._launch
         self._begin_next()
         if isinstance(self._update, GraphedUpdate):
             launch.result(TIMEOUT)
-        return None if plan is None else (plan, partial(self._start, launch))
+        return None if request is None else (request, partial(self._start, launch))
 
     @property
     def remark(self) -> str | None:
@@ -60,8 +60,8 @@ class Prefetcher:
         self._launch = self._building.submit(self._load, self._fetched)
 
     def _fetch(self) -> Fetched:
-        plan = self._replay.next_plan()
-        return plan, [] if plan is None else self._replay.fetch(chunk_ids(plan))
+        request = self._replay.next_request()
+        return request, [] if request is None else self._replay.fetch(chunk_ids(request))
 
     def _start(self, loading: Future[Launch | None]) -> Result:
         launch = loading.result(TIMEOUT)
@@ -69,11 +69,11 @@ class Prefetcher:
         return launch()
 
     def _load(self, fetched: Future[Fetched]) -> Launch | None:
-        plan, payloads = fetched.result(TIMEOUT)
-        if plan is None:
+        request, payloads = fetched.result(TIMEOUT)
+        if request is None:
             return None
-        batch = self._builder.build(plan, payloads)
+        batch = self._builder.build(request, payloads)
         if isinstance(update := self._update, GraphedUpdate):
             return partial(update, batch)
-        prepared, target_q = update.look_ahead(batch)
+        prepared, target_q = update.target_pass(batch)
         return lambda: update.learn(batch, prepared, target_q).tolist

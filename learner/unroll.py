@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..common.networks.gather import rounded_up
+from ..common.networks.accelerated.gather import rounded_up
 from ..common.networks.network import Network, Twins, masked
 from .batch import Batch, Rows
 
@@ -60,7 +60,7 @@ def _inputs(network: Network, rows: Rows, stacks: Any) -> tuple[Tensor, Tensor, 
 def unroll(network: Network, batch: Batch, prepared: Prepared, carried: Tensor | None) -> Tensor:
     """[T + 1, B, A]. `carried` [B, S] holds the state between updates, and is overwritten."""
     q = _values(network, batch, prepared, carried)
-    return masked(q, batch.legal) if network.settings.action_masks else q
+    return masked(q, batch.action_mask) if network.settings.action_masks else q
 
 
 def _values(network: Network, batch: Batch, prepared: Prepared, carried: Tensor | None) -> Tensor:

@@ -5,15 +5,15 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
+from ..common.config.settings import Settings
 from ..common.networks.network import Network, host_copy
-from ..common.records import Spaces
-from ..common.settings import Settings
+from ..common.types import Spaces
 from .average import WeightAverage
 from .batch import Batch
 from .checkpoint import part
-from .loss import QLoss
+from .losses.policy_gradient import PolicyLoss
+from .losses.q_learning import QLoss
 from .optimizers import Optimizer
-from .policy_loss import PolicyLoss
 from .unroll import Prepared, prepare, unroll
 
 
@@ -42,10 +42,10 @@ class Update:
 
     def __call__(self, batch: Batch) -> Tensor:
         """Returns the STATISTICS and then each window's priority, as one vector."""
-        return self.learn(batch, *self.look_ahead(batch))
+        return self.learn(batch, *self.target_pass(batch))
 
     @torch.no_grad()
-    def look_ahead(self, batch: Batch) -> tuple[Prepared, Tensor | None]:
+    def target_pass(self, batch: Batch) -> tuple[Prepared, Tensor | None]:
         """The part that no gradient step affects, so it may run beside the update before."""
         if self._lacks_units:
             self._complete_units(batch)

@@ -14,8 +14,8 @@ from msgspec.structs import replace
 
 from ..common.codec import ChunkDecoder
 from ..common.errors import DrqnError
-from ..common.notices import notice
-from ..common.records import ChunkHeader
+from ..common.log import log
+from ..common.types import ChunkHeader
 from .store import Key, Store
 
 FORMAT, FORMAT_1 = b"drqn replay 2\n", b"drqn replay 1\n"
@@ -59,7 +59,7 @@ def import_replay(store: Store, path: Path, max_bytes: int, decoder: ChunkDecode
                     steps += header.steps
                 pipeline.execute()
     except (DecodeError, RecursionError, struct.error) as error:
-        notice(f"{path} is damaged ({error}), so only its first {steps:,} steps are used.")
+        log(f"{path} is damaged ({error}), so only its first {steps:,} steps are used.")
     store.redis.hincrby(store.key(Key.COUNTERS), "empty_at", -steps)
     return steps
 

@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ..common.records import ChunkHeader, Ending, EpisodeId, WindowRef
+from ..common.types import ChunkHeader, Ending, EpisodeId, WindowRef
 
 CHUNK_OVERHEAD = 1000  # bytes for a chunk's bookkeeping, here and in Redis
 

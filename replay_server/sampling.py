@@ -5,10 +5,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ..common.records import WindowRef
-from ..common.settings import Settings
+from ..common.config.settings import Settings
+from ..common.types import WindowRef
 from .index import Episode
-from .urn import Urn
+from .sum_tree import SumTree
 
 SMALLEST_PRIORITY = 1e-4  # keeps every window within reach
 
@@ -51,13 +51,13 @@ class RandomSampler(Sampler):
         self._settings, self._rng = settings, rng
         self._length = settings.chunk_length
         self._starts_in_chunk = self._length if settings.window_start == "zero" else 1
-        self._urn: Urn[Anchor] = Urn()
+        self._tree: SumTree[Anchor] = SumTree()
         self._priorities: dict[Anchor, float] = {}  # raised to the priority exponent
         self._highest = 1.0  # new windows get this, so that each is soon seen once
 
     @property
     def ready(self) -> bool:
-        return len(self._urn) > 0
+        return len(self._tree) > 0
 
     def extended(self, episode: Episode) -> None:
         reach = self._starts_in_chunk - 1 + self._settings.burn_in + self._settings.trace_length
@@ -76,12 +76,12 @@ class RandomSampler(Sampler):
     def evicted(self, episode: Episode, position: int) -> None:
         for unusable in range(position, episode.first_usable):
             for anchor in self._anchors(episode, unusable):
-                self._urn.discard(anchor)
+                self._tree.discard(anchor)
                 self._priorities.pop(anchor, None)
 
     def draw(self) -> tuple[list[WindowRef], Reprioritize]:
         settings = self._settings
-        anchors = self._urn.draw(settings.batch_size, self._rng)
+        anchors = self._tree.draw(settings.batch_size, self._rng)
         priorities = np.array([self._priorities[anchor] for anchor in anchors])
         weights = (priorities.min() / priorities) ** settings.importance_exponent
         offsets = self._rng.integers([self._starts(anchor) for anchor in anchors])
@@ -99,14 +99,14 @@ class RandomSampler(Sampler):
         if self._settings.sampling == "uniform":
             return
         for anchor, priority in zip(anchors, priorities, strict=True):
-            if anchor in self._urn:  # it may have been evicted since it was drawn
+            if anchor in self._tree:  # it may have been evicted since it was drawn
                 raised = max(SMALLEST_PRIORITY, priority) ** self._settings.priority_exponent
                 self._highest = max(self._highest, raised)
                 self._prioritize(anchor, raised)
 
     def _prioritize(self, anchor: Anchor, priority: float) -> None:
         self._priorities[anchor] = priority
-        self._urn.put(anchor, priority * self._starts(anchor))
+        self._tree.put(anchor, priority * self._starts(anchor))
 
     def _anchors(self, episode: Episode, position: int) -> list[Anchor]:
         burn_in = self._settings.burn_in
@@ -126,25 +126,25 @@ class SequentialSampler(Sampler):
 
     def __init__(self, settings: Settings, rng: np.random.Generator) -> None:
         self._trace, self._rng = settings.trace_length, rng
-        self._urn: Urn[Episode] = Urn()
+        self._tree: SumTree[Episode] = SumTree()
         self._walks: list[tuple[Episode, int] | None] = [None] * settings.batch_size
 
     @property
     def ready(self) -> bool:
-        return len(self._urn) > 0
+        return len(self._tree) > 0
 
     def extended(self, episode: Episode) -> None:
         if episode.holds(episode.first_usable * episode.chunk_length, self._trace):
-            self._urn.put(episode, 1.0)
+            self._tree.put(episode, 1.0)
         else:
-            self._urn.discard(episode)
+            self._tree.discard(episode)
 
     def evicted(self, episode: Episode, position: int) -> None:
         self.extended(episode)
 
     def draw(self) -> tuple[list[WindowRef], Reprioritize]:
         windows = []
-        for place, fresh in enumerate(self._urn.draw(len(self._walks), self._rng)):
+        for place, fresh in enumerate(self._tree.draw(len(self._walks), self._rng)):
             episode, start = fresh, fresh.first_usable * fresh.chunk_length
             walk, continues = self._walks[place], False
             if walk and walk[0].holds(walk[1], self._trace):

@@ -8,13 +8,13 @@ import numpy as np
 from msgspec import DecodeError, msgpack
 from msgspec.structs import replace
 
+from ..common.config.settings import Settings
 from ..common.errors import DrqnError, describe
-from ..common.records import ChunkHeader, Plan, Progress, ReplayReport
-from ..common.settings import Settings
-from .fresh import FreshSampler
+from ..common.types import ChunkHeader, Progress, ReplayReport, SampleRequest
+from .fifo import FifoSampler
 from .index import EpisodeIndex
-from .rate_limit import RateLimit, TakingTurns
-from .reader import MESSAGES_KEPT, PLANS_IN_FLIGHT, Feedback, first_serial
+from .rate_limiter import OnPolicyLimiter, RateLimiter
+from .reader import MESSAGES_KEPT, REQUESTS_IN_FLIGHT, PriorityUpdate, first_serial
 from .sampling import RandomSampler, Reprioritize, Sampler, SequentialSampler
 from .store import Key, Mailbox, Store
 
@@ -23,7 +23,7 @@ FUTILE_EVICTIONS = 100  # rounds of eviction in a row that leave no window, befo
 
 def make_sampler(settings: Settings, rng: np.random.Generator) -> Sampler:
     if settings.on_policy:
-        return FreshSampler(settings)
+        return FifoSampler(settings)
     kind = SequentialSampler if settings.window_start == "carried" else RandomSampler
     return kind(settings, rng)
 
@@ -37,22 +37,22 @@ class ReplayServer:
         settings: Settings,
         max_bytes: int,
         before: Progress,
-        term: int,
+        generation: int,
         rng: np.random.Generator,
     ) -> None:
         self._store, self._before, self._chunk_length = store, before, settings.chunk_length
         self._decode_header = msgpack.Decoder(ChunkHeader).decode
         env_steps, self._episodes, empty_at = store.counters("steps", "episodes", "empty_at")
-        self._mailbox = Mailbox(store, Key.HEADERS, Key.PROGRESS, Key.FEEDBACK)
+        self._mailbox = Mailbox(store, Key.HEADERS, Key.PROGRESS, Key.PRIORITIES)
         self._mail: dict[Key, list[tuple[bytes, bytes]]] = {}
         self._index = EpisodeIndex(
             settings.chunk_length, settings.replay_steps, max_bytes, settings.frame_stack - 1
         )
         self._sampler = make_sampler(settings, rng)
-        limit = TakingTurns if settings.on_policy else RateLimit
+        limit = OnPolicyLimiter if settings.on_policy else RateLimiter
         self._limit = limit(settings, env_steps, empty_at)
-        self._serials = count(first_serial(term))
-        self._in_flight: dict[int, tuple[Plan, Reprioritize]] = {}
+        self._serials = count(first_serial(generation))
+        self._in_flight: dict[int, tuple[SampleRequest, Reprioritize]] = {}
         self._evicted: set[bytes] = set()  # but still in Redis
         self._futile_evictions = 0
         self._learning_began = self._last_step = time.monotonic()
@@ -68,11 +68,11 @@ class ReplayServer:
             self._sampler.extended(self._index.add(chunk_id, self._header(message)))
         for _, message in self._mail.get(Key.PROGRESS, []):
             self._limit.env_steps, self._episodes = map(int, message.split())
-        for _, message in self._mail.get(Key.FEEDBACK, []):
-            self._settle(msgpack.decode(message, type=Feedback))
+        for _, message in self._mail.get(Key.PRIORITIES, []):
+            self._settle(msgpack.decode(message, type=PriorityUpdate))
         self._evict()
         with self._store.redis.pipeline(transaction=False) as pipeline:
-            self._plan(pipeline)
+            self._request_batches(pipeline)
             self._delete(pipeline)
             allowance = self._limit.allowance(self._sampler.ready)
             self._store.post(Key.ALLOWANCE, allowance, keep=1, pipeline=pipeline)
@@ -100,11 +100,11 @@ class ReplayServer:
         except DecodeError as error:
             raise DrqnError(f"Replay holds a damaged header ({describe(error)}).") from error
 
-    def _settle(self, feedback: Feedback) -> None:
-        if feedback.serial in self._in_flight:
-            plan, reprioritize = self._in_flight.pop(feedback.serial)
-            reprioritize(feedback.priorities)
-            self._limit.trained += plan.loss_steps
+    def _settle(self, update: PriorityUpdate) -> None:
+        if update.serial in self._in_flight:
+            request, reprioritize = self._in_flight.pop(update.serial)
+            reprioritize(update.priorities)
+            self._limit.trained += request.loss_steps
 
     def _evict(self) -> None:
         spent = [chunk for part in self._sampler.spent() for chunk in self._index.drop(*part)]
@@ -122,7 +122,7 @@ class ReplayServer:
                     "raise --replay-steps or --replay-bytes."
                 )
 
-    def _plan(self, pipeline: Any) -> None:
+    def _request_batches(self, pipeline: Any) -> None:
         if self._limit.learning_from is None:
             self._learning_began = self._last_step
         if not self._sampler.ready:
@@ -131,19 +131,21 @@ class ReplayServer:
         while (
             self._sampler.ready
             and self._limit.owes_update
-            and len(self._in_flight) < PLANS_IN_FLIGHT
+            and len(self._in_flight) < REQUESTS_IN_FLIGHT
         ):
             windows, reprioritize = self._sampler.draw()
-            plan = Plan(next(self._serials), self._limit.env_steps, windows, self._episodes)
-            self._in_flight[plan.serial] = plan, reprioritize
-            self._limit.planned += plan.loss_steps
-            self._store.post(Key.PLANS, msgpack.encode(plan), MESSAGES_KEPT, pipeline)
+            request = SampleRequest(
+                next(self._serials), self._limit.env_steps, windows, self._episodes
+            )
+            self._in_flight[request.serial] = request, reprioritize
+            self._limit.requested += request.loss_steps
+            self._store.post(Key.REQUESTS, msgpack.encode(request), MESSAGES_KEPT, pipeline)
 
     def _delete(self, pipeline: Any) -> None:
         """Evicted chunks stay in Redis for as long as the learner may come for them."""
         if not self._evicted:
             return
-        windows = (window for plan, _ in self._in_flight.values() for window in plan.windows)
+        windows = (window for request, _ in self._in_flight.values() for window in request.windows)
         unwanted = self._evicted.difference(*(window.chunk_ids for window in windows))
         if unwanted:
             self._evicted -= unwanted

@@ -15,8 +15,8 @@ class Key(StrEnum):
     COUNTERS = "counters"  # hash: steps, episodes, empty_at, filled, and each actor's last round
     PROGRESS = "progress"  # stream, actors -> server: steps and episodes played
     ALLOWANCE = "allowance"  # stream, server -> actors: the steps that they may play up to
-    PLANS = "plans"  # stream, server -> learner
-    FEEDBACK = "feedback"  # stream, learner -> server
+    REQUESTS = "requests"  # stream, server -> learner
+    PRIORITIES = "priorities"  # stream, learner -> server
     WEIGHTS = "weights"  # hash: version, trained, frozen, whole
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import msgpack
 
-from ..common.records import Chunk, Ending
+from ..common.types import Chunk, Ending
 from .store import Key, Mailbox, Store
 
 # One round is stored and counted atomically, and only once if its reply is lost and it is resent.
@@ -29,12 +29,12 @@ return redis.call('HMGET', counters, 'steps', 'episodes')
 
 
 class ReplayWriter:
-    def __init__(self, store: Store, actor: int, incarnation: int) -> None:
+    def __init__(self, store: Store, actor: int, attempt: int) -> None:
         keys = (Key.COUNTERS, Key.HEADERS, Key.CHUNKS, Key.PROGRESS)
         self._keys = [store.key(key) for key in keys]
         self._write_round = store.redis.register_script(WRITE_ROUND)
         self._mailbox = Mailbox(store, Key.ALLOWANCE)
-        self._name = f"round:{actor}:{incarnation}"
+        self._name = f"round:{actor}:{attempt}"
         self.env_steps, self.episodes = store.counters("steps", "episodes")
         self._rounds = self._allowance = 0
 

@@ -3,7 +3,7 @@ import torch
 from hypothesis import settings
 from rig import Rig
 
-from drqn.launch.services import private_services
+from drqn.distributed.services import private_services
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

@@ -1,11 +1,11 @@
 """What a learner on a GPU may be asked to train: every preset, and the parts that none has."""
 
 from drqn import presets
-from drqn.common.settings import Settings
-from drqn.presets.defaults import OWN_ENVIRONMENT, OWN_VECTORS, RESNET
+from drqn.common.config.settings import Settings
+from drqn.presets.defaults import CUSTOM_ENVIRONMENT, CUSTOM_VECTORS, RESNET
 
 PONG = presets.load_preset("pong")
-VECTOR = OWN_ENVIRONMENT | OWN_VECTORS | {"env": "CartPole-v1", "sticky": None}
+VECTOR = CUSTOM_ENVIRONMENT | CUSTOM_VECTORS | {"env": "CartPole-v1", "sticky": None}
 VECTOR |= {"normalize_rewards": True}
 RECIPES = {name: presets.load_preset(name) for name in presets.FILES} | {
     "vector": VECTOR,

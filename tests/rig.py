@@ -6,17 +6,17 @@ from dataclasses import replace
 import torch
 from safetensors.torch import load, save
 
-from drqn.actors.environments.task import find_task
-from drqn.actors.profile import profile
+from drqn.actors.environments.factory import find_env
+from drqn.actors.profile import profile_env
+from drqn.common.config.settings import Settings
 from drqn.common.networks.network import first_network, host_copy
-from drqn.common.records import Progress
-from drqn.common.settings import Settings
-from drqn.launch.crew import take_turn
-from drqn.launch.roles import Inline, Job, make_actor, make_learner, make_replay_server
+from drqn.common.types import Progress
+from drqn.distributed.roles import Inline, WorkerSpec, make_actor, make_learner, make_replay_server
+from drqn.distributed.runner import step_if_ready
 from drqn.learner.batch import BatchBuilder, chunk_ids
+from drqn.replay_server.monitor import RedisMonitor
 from drqn.replay_server.reader import ReplayReader
 from drqn.replay_server.store import Address
-from drqn.replay_server.watch import RedisWatch
 from drqn.replay_server.weights import WeightPublisher
 
 SMALL = Settings(
@@ -44,7 +44,7 @@ def small(**changes):
 
 def opinionated_network(settings):
     """A new network's Q-values are all zero, which would let any two agree."""
-    found = profile(find_task(settings.env), settings)
+    found = profile_env(find_env(settings.env), settings)
     network = first_network(found, settings)
     generator = torch.Generator().manual_seed(0)
     for weight in list(network.output.parameters())[:1]:  # the qmdp core has none
@@ -61,13 +61,15 @@ class Rig:
         self.settings = settings = small(**changes)
         self.network = network = opinionated_network(settings)
         address = Address(url, uuid.uuid4().hex)
-        task = find_task(settings.env)
-        self.job = Job(settings, task, network.spaces, Progress(), address, "cpu", 1, replay_bytes)
-        self.store, self.watch = self.job.store(), RedisWatch(address)
+        task = find_env(settings.env)
+        self.spec = WorkerSpec(
+            settings, task, network.spaces, Progress(), address, "cpu", 1, replay_bytes
+        )
+        self.store, self.watch = self.spec.store(), RedisMonitor(address)
         self.watch.open(Progress())
         self.watch.mark_filled()
-        self.server = make_replay_server(self.job)
-        self.actors = [make_actor(self.job, index) for index in range(settings.num_actors)]
+        self.server = make_replay_server(self.spec)
+        self.actors = [make_actor(self.spec, index) for index in range(settings.num_actors)]
         self.reader = ReplayReader(self.store, settings, 0)
         self.builder = BatchBuilder(settings, network.stored_spaces, network.core.state_size, False)
         self.publish(0)
@@ -77,29 +79,29 @@ class Rig:
         WeightPublisher(self.store, Inline()).publish(version, *parts)
 
     def learner(self):
-        return make_learner(self.job, save(online_tensors(self.network)))
+        return make_learner(self.spec, save(online_tensors(self.network)))
 
     def play(self, rounds=1):
         for _ in range(rounds):
             for actor in self.actors:
-                take_turn(actor)
-                take_turn(self.server)
+                step_if_ready(actor)
+                step_if_ready(self.server)
 
     def changed_by_learning(self):
         """The names of the weights that a few updates change."""
         learner = self.learner()
         self.play()
         for _ in range(3):
-            take_turn(learner)
+            step_if_ready(learner)
         after = load(learner.snapshot())
         before = self.network.state_dict()
         return {name for name in before if not torch.equal(before[name], after[f"online/{name}"])}
 
     def batch(self):
-        plan = self.reader.next_plan()
+        plan = self.reader.next_request()
         batch = self.builder.build(plan, self.reader.fetch(chunk_ids(plan)))
-        self.reader.finish(plan, [1.0] * len(plan.windows))
-        take_turn(self.server)
+        self.reader.update_priorities(plan, [1.0] * len(plan.windows))
+        step_if_ready(self.server)
         return batch
 
 

@@ -3,11 +3,11 @@ import pytest
 from rig import opinionated_network, small
 
 from drqn.actors.agent import Agent
-from drqn.actors.environments.task import find_task
+from drqn.actors.environments.factory import find_env
 from drqn.actors.evaluation import bootstrap_interval, play_episodes
 from drqn.actors.exploration import (
     HeldNoise,
-    Moment,
+    RunClock,
     epsilon_greedy,
     ladder,
     linear,
@@ -15,8 +15,8 @@ from drqn.actors.exploration import (
     sqrt_geometric,
 )
 from drqn.actors.policy import Policy
-from drqn.common.records import NO_ACTION
-from drqn.launch.roles import make_actor
+from drqn.common.types import NO_ACTION
+from drqn.distributed.roles import make_actor
 
 
 @pytest.mark.parametrize(
@@ -24,20 +24,20 @@ from drqn.launch.roles import make_actor
 )
 def test_the_ladders_exact_values(actors, exponents):
     settings = small(num_actors=actors, num_envs=actors)
-    epsilons = [ladder(settings, actor, Moment(0, 0)).item() for actor in range(actors)]
+    epsilons = [ladder(settings, actor, RunClock(0, 0)).item() for actor in range(actors)]
     assert epsilons == pytest.approx([0.4**exponent for exponent in exponents])
 
 
 @pytest.mark.parametrize("actors", [1, 2, 3, 8])
 def test_the_ladder_is_the_same_however_environments_are_split(actors):
     settings = small(num_actors=actors, num_envs=8)
-    epsilons = np.concatenate([ladder(settings, actor, Moment(0, 0)) for actor in range(actors)])
+    epsilons = np.concatenate([ladder(settings, actor, RunClock(0, 0)) for actor in range(actors)])
     assert sorted(epsilons, reverse=True) == pytest.approx(0.4 ** np.arange(1, 9))
 
 
 def test_linear_epsilon_falls_from_one_to_its_end():
     settings = small(epsilon_steps=100, epsilon_end=0.2)
-    assert [linear(settings, 0, Moment(t, 0))[0] for t in (0, 50, 100, 999)] == pytest.approx(
+    assert [linear(settings, 0, RunClock(t, 0))[0] for t in (0, 50, 100, 999)] == pytest.approx(
         [1, 0.6, 0.2, 0.2]
     )
 
@@ -54,7 +54,9 @@ def test_epsilon_greedy_explores_at_each_environments_own_rate():
     [(1, 1), (4, 0.5), (99, 0.100504), (100, 0.09), (101, 0.081), (10**6, 0)],
 )
 def test_epsilon_falls_as_a_square_root_and_then_geometrically(episode, epsilon):
-    assert sqrt_geometric(small(), 0, Moment(0, episode - 1))[0] == pytest.approx(epsilon, rel=1e-5)
+    assert sqrt_geometric(small(), 0, RunClock(0, episode - 1))[0] == pytest.approx(
+        epsilon, rel=1e-5
+    )
 
 
 def test_epsilon_follows_the_episodes_of_all_actors(make_rig):
@@ -89,13 +91,13 @@ def test_a_policy_is_sampled_by_its_probabilities_which_are_recorded():
 
 def test_every_environment_of_every_run_and_restart_has_its_own_stream(make_rig):
     def first_frames(actor):
-        return [obs.tobytes() for obs in actor._arena.percepts.obs]
+        return [obs.tobytes() for obs in actor._envs.inputs.obs]
 
     shape = {"env": "toy_envs:Noise-v0", "num_actors": 2, "num_envs": 4}
     one, two, again = (make_rig(seed=seed, **shape) for seed in (1, 2, 1))
     streams = {frame for actor in one.actors + two.actors for frame in first_frames(actor)}
     assert len(streams) == 8
-    assert streams.isdisjoint(first_frames(make_actor(one.job, 0, incarnation=2)))
+    assert streams.isdisjoint(first_frames(make_actor(one.spec, 0, attempt=2)))
     assert first_frames(again.actors[1]) == first_frames(one.actors[1])
 
 
@@ -122,7 +124,13 @@ def test_no_state_survives_a_reset(make_rig, q_log, user):
         del q_log[:65]
     elif user == "evaluator":
         rng = np.random.default_rng(0)
-        play_episodes(rig.job.task.arena(rig.settings, 1, rng), Agent(rig.network, 1), 2, 0.0, rng)
+        play_episodes(
+            rig.spec.factory.flickering_env(rig.settings, 1, rng),
+            Agent(rig.network, 1),
+            2,
+            0.0,
+            rng,
+        )
     else:
         policy = Policy(rig.network)
         policy._step.register_forward_hook(lambda _, given, made: q_log.append(made[0].numpy()))
@@ -136,7 +144,7 @@ def test_no_state_survives_a_reset(make_rig, q_log, user):
 
 def evaluate(count, episodes, **changes):
     settings, rng = small(**changes), np.random.default_rng(0)
-    arena = find_task(settings.env).arena(settings, count, rng)
+    arena = find_env(settings.env).flickering_env(settings, count, rng)
     played = play_episodes(arena, Agent(opinionated_network(settings), count), episodes, 0.0, rng)
     return played.returns, played.lengths
 

@@ -7,11 +7,11 @@ from rig import observations
 from taped_graphs import taped_graphs
 
 from drqn.actors.agent import Agent
-from drqn.actors.environments.arena import Arena
+from drqn.actors.environments.flicker import FlickeringEnv
+from drqn.common.networks.encoders.trunk import Trunk
 from drqn.common.networks.network import restored_network
-from drqn.common.networks.trunk import Trunk
-from drqn.common.records import NO_ACTION
-from drqn.launch.crew import take_turn
+from drqn.common.types import NO_ACTION
+from drqn.distributed.runner import step_if_ready
 from drqn.learner.unroll import prepare, unroll
 from drqn.presets.defaults import RESNET
 
@@ -24,7 +24,7 @@ ROUNDED = {"encoder": "resnet18", "resnet_int8": True, "resnet_channels": 8}
 def acted(monkeypatch):
     """The actors' Q-values, by the unique reward of the step that they chose."""
     seen, latest = {}, []
-    q_values, step = Agent.q_values, Arena.step
+    q_values, step = Agent.q_values, FlickeringEnv.step
 
     def spy_on_agent(agent, percepts):
         latest[:] = q_values(agent, percepts)
@@ -32,7 +32,7 @@ def acted(monkeypatch):
 
     def spy_on_arena(arena, actions):
         endings = step(arena, actions)
-        rewards = arena.percepts.prev_reward.copy()
+        rewards = arena.inputs.prev_reward.copy()
         if endings:
             rewards[endings.envs] = endings.final.prev_reward
         if latest:
@@ -40,7 +40,7 @@ def acted(monkeypatch):
         return endings
 
     monkeypatch.setattr(Agent, "q_values", spy_on_agent)
-    monkeypatch.setattr(Arena, "step", spy_on_arena)
+    monkeypatch.setattr(FlickeringEnv, "step", spy_on_arena)
     return seen
 
 
@@ -156,6 +156,6 @@ def test_with_stored_features_the_trunk_sees_each_frame_once_and_only_in_the_act
     monkeypatch.setattr(Trunk, "forward", lambda trunk, x: seen.append(len(x)) or forward(trunk, x))
     rig.play()
     for _ in range(3):
-        take_turn(learner)
+        step_if_ready(learner)
     assert learner.report().updates > 0
     assert sum(seen) == 256 + 256 // 16  # the steps, and the final observations

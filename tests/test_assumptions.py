@@ -15,19 +15,20 @@ from rig import opinionated_network, small
 from runner import wait_until
 
 import drqn
-from drqn.actors.environments.task import find_task
-from drqn.actors.profile import profile
+from drqn.actors.environments.factory import find_env
+from drqn.actors.profile import profile_env
 from drqn.cli.main import main
-from drqn.common.networks import int8, packed
-from drqn.common.records import Progress, Spaces
-from drqn.launch import host, redis_binary
-from drqn.launch.machine import run_id
-from drqn.launch.memory import check_working_memory, replay_step_bytes
-from drqn.launch.services import private_services
-from drqn.replay_server.own_redis import check_server
+from drqn.common.networks.accelerated import packed
+from drqn.common.networks.encoders import int8
+from drqn.common.types import Progress, Spaces
+from drqn.distributed import redis_binary, worker
+from drqn.distributed.services import private_services
+from drqn.replay_server.external_redis import check_server
+from drqn.replay_server.monitor import RedisMonitor
 from drqn.replay_server.store import Address, Key, Store
-from drqn.replay_server.watch import RedisWatch
 from drqn.runs.folder import RunFolder
+from drqn.training.memory import check_working_memory, replay_step_bytes
+from drqn.training.resources import run_id
 
 BRIEF = {"serial": True, "hidden_size": 8, "total_steps": 600, "eval_episodes": 0, "num_envs": 2}
 BRIEF |= {"run_dir": "run", "learning_starts": 0, "batch_size": 2, "replay_ratio": 0.5}
@@ -84,7 +85,7 @@ def test_the_keys_that_a_killed_run_left_do_not_keep_it_from_resuming():
     with own_redis("--maxmemory", "12mb") as url:
         drqn.train(env="CartPole-v1", **BRIEF, redis_url=url)
         address = Address(url, run_id(RunFolder("run")))
-        with closing(RedisWatch(address)) as watch:
+        with closing(RedisMonitor(address)) as watch:
             watch.open(Progress())
             store = Store(address)
             for chunk in range(850):
@@ -94,16 +95,16 @@ def test_the_keys_that_a_killed_run_left_do_not_keep_it_from_resuming():
 
 
 def test_weights_that_redis_cannot_carry_are_refused_before_the_start(monkeypatch):
-    monkeypatch.setattr("drqn.launch.muster.MOST_BYTES", 1000)
+    monkeypatch.setattr("drqn.training.start.MOST_BYTES", 1000)
     with pytest.raises(drqn.DrqnError, match="more than Redis carries"):
         drqn.train(env="CartPole-v1", **BRIEF)
     assert not Path("run").exists()
 
 
 def test_only_linux_is_asked_for_the_priorities_of_threads(monkeypatch):
-    monkeypatch.setattr(host, "os", system := mock.Mock())
-    monkeypatch.setattr(host, "sys", mock.Mock(platform="darwin"))
-    host.lower_priority()
+    monkeypatch.setattr(worker, "os", system := mock.Mock())
+    monkeypatch.setattr(worker, "sys", mock.Mock(platform="darwin"))
+    worker.lower_priority()
     assert system.method_calls == [mock.call.nice(5)]
 
 
@@ -131,7 +132,7 @@ def without_private_operators():
 
 def test_the_integer_resnet_is_the_same_without_torchs_private_operators(without_private_operators):
     settings = small(env="toy_envs:Noise-v0", encoder="resnet18", resnet_int8=True)
-    frames = torch.from_numpy(profile(find_task(settings.env), settings, 16).sample)
+    frames = torch.from_numpy(profile_env(find_env(settings.env), settings, 16).sample)
     assert int8.has_byte_kernels() == bool(torch.cpu.get_capabilities().get("avx2"))
     expected = opinionated_network(settings).prepare(frames)
     x = torch.arange(6, dtype=torch.bfloat16).view(2, 3)
@@ -144,10 +145,10 @@ def test_the_integer_resnet_is_the_same_without_torchs_private_operators(without
 def test_a_private_ray_starts_without_rays_private_names():
     script = (
         "import sys, pathlib, unittest.mock as mock, ray\n"
-        "from drqn.launch import cluster, keeper\n"
+        "from drqn.distributed import cluster, supervisor\n"
         "sys.modules['ray._private.node'] = sys.modules['ray._private.ray_constants'] = None\n"
         "ray.init, ray.get_runtime_context = mock.Mock(), mock.Mock()\n"
-        "keeper.start_ray(pathlib.Path.cwd())\n"
+        "supervisor.start_ray(pathlib.Path.cwd())\n"
         "with cluster.connected_to_ray('nowhere'): print(ray.init.call_count)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "2\n"
@@ -181,7 +182,7 @@ def test_an_encoder_may_convolve_in_three_dimensions():
 
 def test_the_estimate_of_replays_size_counts_an_own_cores_state():
     settings = small(core="own_parts:Roomy", trace_length=16)
-    found = profile(find_task(settings.env), settings, 16)
+    found = profile_env(find_env(settings.env), settings, 16)
     more = replay_step_bytes(found, settings) - replay_step_bytes(
         found, replace(settings, core="gru")
     )

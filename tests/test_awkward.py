@@ -18,10 +18,10 @@ from PIL import Image
 from runner import TRAIN, rows
 
 import drqn
-from drqn.actors.environments.task import find_task
+from drqn.actors.environments.factory import find_env
 from drqn.cli.main import main
-from drqn.launch.resolve import resolve
 from drqn.runs.folder import RunFolder
+from drqn.training.resolve import resolve
 
 
 def train(name, total_steps=8_000, **settings):
@@ -236,7 +236,7 @@ def register(monkeypatch, options):
 def test_an_atari_ids_mode_and_difficulty_are_honoured(monkeypatch):
     def screen(**options):
         settings = resolve("pong-cpu", None, register(monkeypatch, options)).settings
-        simulator = find_task(settings.env).simulator(settings, 1)
+        simulator = find_env(settings.env).vector_env(settings, 1)
         simulator.reset(np.zeros(1, int))
         return [simulator.step(np.zeros(1, int)).obs for _ in range(9)][-1].astype(int)
 

@@ -9,12 +9,12 @@ from rig import small
 
 from drqn.cli.main import main
 from drqn.common.networks.network import Network
-from drqn.common.records import Spaces
-from drqn.launch import bench
-from drqn.launch.ceilings import count_operations
-from drqn.launch.stopwatch import Stopwatch
-from drqn.reports.bench import STAGES, Bench, Stage
+from drqn.common.types import Spaces
+from drqn.reports.bench import STAGES, Bench, StageRate
 from drqn.reports.scaling import Measurement
+from drqn.tools import bench
+from drqn.tools.ceilings import count_operations
+from drqn.tools.stopwatch import Stopwatch
 
 
 def whole(steps_per_second, busiest):
@@ -65,7 +65,7 @@ def test_the_products_of_cudnns_lstm_are_counted_too():
 )
 def test_the_bottleneck_is_the_busiest_roles_unless_all_cpus_are_full(cpus, role, stage):
     rates = dict.fromkeys(STAGES, 100_000) | {"emulator": 2_000, "update": 1_000}
-    stages = [Stage(name, rate, 2 * rate) for name, rate in rates.items()]
+    stages = [StageRate(name, rate, 2 * rate) for name, rate in rates.items()]
     found = Bench.of(stages, whole(1_200, "actor"), cpus, on_gpu=False)
     assert (found.busiest_role, found.bottleneck) == (role, stage)
     assert found.whole.ceiling == pytest.approx(cpus / 0.00155)

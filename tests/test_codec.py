@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from drqn.common.codec import ROW, ChunkDecoder, ChunkEncoder
 from drqn.common.errors import DrqnError
-from drqn.common.records import Spaces
+from drqn.common.types import Spaces
 
 IMAGES = Spaces((36, 40, 3), 4)
 

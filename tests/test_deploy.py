@@ -13,7 +13,7 @@ import pytest
 import torch
 import yaml
 
-from drqn.launch.bundle import pack_code
+from drqn.distributed.bundle import pack_code
 
 DEPLOY = Path(__file__).parents[1] / "deploy"
 

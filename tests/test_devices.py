@@ -11,12 +11,12 @@ from rig import small
 
 from drqn import DrqnError
 from drqn.cli.main import main
+from drqn.common.config.settings import Settings
+from drqn.common.log import log_once
 from drqn.common.networks.precision import set_up_gpu
-from drqn.common.notices import notice_once
-from drqn.common.records import Spaces
-from drqn.common.settings import Settings
-from drqn.launch import sweep
-from drqn.launch.device import choose_device
+from drqn.common.types import Spaces
+from drqn.tools import sweep
+from drqn.training.device import choose_device
 
 CAPABILITIES = {"H100": (9, 0), "T4": (7, 5), "V100": (7, 0)}
 
@@ -41,7 +41,7 @@ def host(monkeypatch):
         }.items():
             monkeypatch.setattr(torch.cuda, name, function)
 
-    notice_once.cache_clear()
+    log_once.cache_clear()
     return make
 
 
@@ -91,7 +91,7 @@ def test_the_cells_of_a_sweep_are_spread_over_the_cards(host, monkeypatch):
         devices.append(share["device"])
         return mock.Mock(device=share["device"])
 
-    monkeypatch.setattr(sweep, "Job", start)
+    monkeypatch.setattr(sweep, "CellProcess", start)
     assert main(["sweep", "--env", "CartPole-v1", "--seeds", "4", "--jobs", "4"]) == 0
     assert devices == 2 * ["cuda:0", "cuda:1"]
 

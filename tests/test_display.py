@@ -2,8 +2,8 @@ import time
 
 from rig import small
 
-from drqn.common.ports import Shift
-from drqn.common.records import ActorReport, LearnerReport, Progress, ReplayReport
+from drqn.common.interfaces import WorkReport
+from drqn.common.types import ActorReport, LearnerReport, Progress, ReplayReport
 from drqn.runs.display import Display
 from drqn.runs.monitor import Monitor
 
@@ -12,11 +12,11 @@ def monitor(actor_busy, learner_busy):
     watching = Monitor(Progress(), time.monotonic())
     watching.absorb(
         [
-            Shift(
+            WorkReport(
                 ActorReport(0, [(1.0, 5), (4.0, 5)], 0.5, 0, envs=2, envs_scored=2), actor_busy, 1.0
             ),
-            Shift(LearnerReport(3, [], 0.1), learner_busy, 1.0),
-            Shift(ReplayReport(Progress(250)), 0.1, 1.0),
+            WorkReport(LearnerReport(3, [], 0.1), learner_busy, 1.0),
+            WorkReport(ReplayReport(Progress(250)), 0.1, 1.0),
         ]
     )
     return watching

@@ -5,23 +5,25 @@ from gymnasium import spaces
 from rig import small
 from toy_envs import Stamped
 
+from drqn.actors.environments.factory import find_env
 from drqn.actors.environments.observations import ObservationReader, read_spaces
-from drqn.actors.environments.task import find_task
 from drqn.common.errors import DrqnError
-from drqn.common.records import not_blank
+from drqn.common.types import not_blank
 
 
 def arena(count=1, max_steps=None, **changes):
     settings = small(**changes)
-    return find_task(settings.env).arena(settings, count, np.random.default_rng(0), 1, max_steps)
+    return find_env(settings.env).flickering_env(
+        settings, count, np.random.default_rng(0), 1, max_steps
+    )
 
 
 def test_vector_episodes_are_those_of_a_plain_loop():
     vector = arena(2, env_kwargs={"lengths": [2, 3], "by_copy": True, "rewards": [1]})
-    copies = vector.percepts.obs[:, 0].astype(int)
+    copies = vector.inputs.obs[:, 0].astype(int)
     played = [[], []]
     for _ in range(12):
-        for env, obs in enumerate(vector.percepts.obs):
+        for env, obs in enumerate(vector.inputs.obs):
             played[env].append(obs[1:].tolist())
         if endings := vector.step(np.zeros(2, int)):
             for env, obs, length in zip(
@@ -48,7 +50,7 @@ def test_vector_episodes_are_those_of_a_plain_loop():
     ],
 )
 def test_ten_atari_steps_are_forty_frames_unless_asked(env, changes, frames):
-    simulator = find_task(env).simulator(small(env=env, sticky=0.25, **changes), 1)
+    simulator = find_env(env).vector_env(small(env=env, sticky=0.25, **changes), 1)
     ale = simulator._envs
     before = ale.reset(seed=0)[1]["frame_number"]
     for _ in range(9):
@@ -64,15 +66,15 @@ def test_an_atari_time_limit_keeps_the_final_frame_and_is_no_termination():
     assert (endings.lengths.tolist(), endings.terminated.tolist()) == ([40], [False])
     # ALE stops partway through the last step's four frames, so the match is not exact.
     final = endings.final.obs
-    assert (final != long.percepts.obs).sum() < (final != short.percepts.obs).sum() / 2
+    assert (final != long.inputs.obs).sum() < (final != short.inputs.obs).sum() / 2
 
 
 def test_an_atari_episode_is_a_whole_game_with_raw_rewards():
     game, rng, lives = arena(env="ALE/SpaceInvaders-v5", sticky=0.0), np.random.default_rng(0), []
-    rewards, step = set(), game.simulator._envs.step
-    game.simulator._envs.step = lambda a: (o := step(a), lives.append(o[4]["lives"][0]))[0]
+    rewards, step = set(), game.vector_env._envs.step
+    game.vector_env._envs.step = lambda a: (o := step(a), lives.append(o[4]["lives"][0]))[0]
     while not (endings := game.step(rng.integers(6, size=1))):
-        rewards.add(game.percepts.prev_reward.item())
+        rewards.add(game.inputs.prev_reward.item())
     assert {1, 2, 3} <= set(lives)
     assert max(rewards) >= 5
     assert endings.terminated.all()
@@ -83,7 +85,7 @@ def test_flicker_is_the_share_of_blank_frames_and_spares_rewards(flicker):
     vector = arena(100, flicker=flicker, env_kwargs={"lengths": [4], "rewards": [3]})
     visible = []
     for _ in range(40):
-        visible += [not_blank(vector.percepts.obs)]
+        visible += [not_blank(vector.inputs.obs)]
         if endings := vector.step(np.zeros(100, int)):
             visible += [not_blank(endings.final.obs)]
             assert set(endings.returns) == {12}

@@ -18,13 +18,13 @@ from projects import BRIEF, edit, write_project
 
 import drqn
 from drqn.cli.main import main
-from drqn.launch import sweep
-from drqn.launch.grid import make_cells
-from drqn.launch.resolve import resolve
-from drqn.launch.services import Services
-from drqn.launch.train import run
+from drqn.distributed.services import Services
 from drqn.reports.groups import find_runs, group
 from drqn.runs.config import read_config
+from drqn.tools import sweep
+from drqn.tools.grid import make_cells
+from drqn.training.resolve import resolve
+from drqn.training.train import run
 
 SWEEP = "sweep --env mine:Task --hidden-size 4 --eval-episodes 1 --log-interval 1 --serial"
 
@@ -51,9 +51,9 @@ def _quick(monkeypatch, redis_url):
         yield Services(redis_url, None, mock.Mock(poll=lambda: None))
 
     write_project(".", pay=1)
-    monkeypatch.setattr("drqn.launch.muster.private_services", shared_redis)
+    monkeypatch.setattr("drqn.training.start.private_services", shared_redis)
     monkeypatch.setattr("drqn.actors.profile.STEPS", 16)
-    monkeypatch.setattr(sweep, "Job", JobHere)
+    monkeypatch.setattr(sweep, "CellProcess", JobHere)
     monkeypatch.setattr(sweep, "TICK_SECONDS", 0)
 
 

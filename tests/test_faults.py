@@ -7,7 +7,7 @@ import pytest
 from runner import alive, last_row, named, rows, running, wait_until
 
 from drqn.common.errors import DrqnError
-from drqn.launch.seat import FaultError, Record
+from drqn.distributed.worker_handle import FaultError, Record
 from drqn.runs.folder import RunFolder
 
 FILL = 500
@@ -38,12 +38,12 @@ def strike(run, title, number=signal.SIGKILL):
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP], ids=["dead", "hung"])
 def test_an_actor_is_replaced_while_training_goes_on(run, number):
-    _, since = strike(run, "ray::ActorHost", number)
+    _, since = strike(run, "ray::ActorWorker", number)
     assert any(row["live_actors"] == 1 and row["td_loss"] for row in since)
-    wait_until(lambda: len(named(run[0], "ray::ActorHost")) == 2, 15)  # Ray's kill takes a while
+    wait_until(lambda: len(named(run[0], "ray::ActorWorker")) == 2, 15)  # Ray's kill takes a while
 
 
-@pytest.mark.parametrize("title", ["ray::LearnerHost", "ray::ServerHost"])
+@pytest.mark.parametrize("title", ["ray::LearnerWorker", "ray::ReplayWorker"])
 def test_the_learner_and_the_server_come_back_to_the_same_replay(run, title):
     before, since = strike(run, title)
     assert since[-1]["stored_steps"] > before["stored_steps"]
@@ -61,7 +61,7 @@ def test_redis_is_restarted_and_learning_waits_for_replay_to_refill(run):
 def test_sigterm_saves_in_time_though_the_learner_hangs_and_no_counter_went_back(run):
     driver, run_dir = run
     family = driver.children(recursive=True)
-    named(driver, "ray::LearnerHost")[0].suspend()
+    named(driver, "ray::LearnerWorker")[0].suspend()
     driver.terminate()
     assert driver.wait(30) == -signal.SIGTERM
     wait_until(lambda: not alive(family), 10)
@@ -78,6 +78,6 @@ def test_faults_end_a_run_only_when_they_come_in_a_row():
     record, fault = Record(), FaultError("It broke.", most=3)
     for worked in (0, 10, 300, 10):
         record.worked = worked
-        record.forgive(fault)
+        record.record_failure(fault)
     with pytest.raises(DrqnError, match="It broke, which makes 3 faults in a row"):
-        record.forgive(fault)
+        record.record_failure(fault)

@@ -8,12 +8,12 @@ import torch
 from fake_cuda import CUDA, OnlyOnDevice, fake_cuda
 from recipes import RECIPES, recipe
 
-from drqn.actors.environments.task import find_task
-from drqn.actors.profile import profile
+from drqn.actors.environments.factory import find_env
+from drqn.actors.profile import profile_env
+from drqn.common.config.settings import Settings
 from drqn.common.networks.network import CPU
-from drqn.common.settings import Settings
-from drqn.learner import loss
 from drqn.learner.batch import Batch, Rows
+from drqn.learner.losses import q_learning
 from drqn.learner.update import Update
 
 HOPPER, TURING = (9, 0), (7, 5)
@@ -22,7 +22,7 @@ HOPPER, TURING = (9, 0), (7, 5)
 @cache
 def spaces_of(env, atari_view):
     settings = Settings(env=env, atari_view=atari_view, action_masks=True)
-    return profile(find_task(env), settings, steps=1).spaces
+    return profile_env(find_env(env), settings, steps=1).spaces
 
 
 def batch_on_device(network):
@@ -48,7 +48,9 @@ def batch_on_device(network):
         weight=empty(size),
         log_prob=empty(length, size),
         bonus=empty(length, size),
-        legal=empty(length + 1, size, spaces.num_actions * settings.action_masks, dtype=torch.bool),
+        action_mask=empty(
+            length + 1, size, spaces.num_actions * settings.action_masks, dtype=torch.bool
+        ),
         t=empty(length, size, dtype=torch.int64),
     )
 
@@ -96,17 +98,17 @@ def test_convolutions_take_bf16_only_where_they_may(name, capability, dtype):
     assert check_on_fake_cuda(name, capability)["convolution"] == {dtype}
 
 
-TARGETS, MEAN = loss.Targets.__init__, loss.mean_of_steps
+TARGETS, MEAN = q_learning.Targets.__init__, q_learning.mean_of_steps
 PLANTED = {
     "left on the CPU": (
-        loss.Targets,
+        q_learning.Targets,
         "__init__",
         lambda self, given, _, units: TARGETS(self, given, CPU, units),
     ),
-    "boolean index": (loss, "mean_of_steps", lambda x, batch: x[batch.valid].mean()),
-    "item": (loss, "mean_of_steps", lambda x, batch: x.sum() / int(batch.valid.sum())),
+    "boolean index": (q_learning, "mean_of_steps", lambda x, batch: x[batch.valid].mean()),
+    "item": (q_learning, "mean_of_steps", lambda x, batch: x.sum() / int(batch.valid.sum())),
     "copy from the host": (
-        *(loss, "mean_of_steps"),
+        *(q_learning, "mean_of_steps"),
         lambda x, batch: MEAN(x, batch) * torch.ones(1).to(x.device)[0],
     ),
 }

@@ -13,16 +13,14 @@ from rig import online_tensors, opinionated_network, small
 from safetensors.torch import load
 from taped_graphs import taped_graphs
 
-from drqn.actors.environments.task import find_task
-from drqn.actors.profile import profile
+from drqn.actors.environments.factory import find_env
+from drqn.actors.profile import profile_env
+from drqn.common.interfaces import WorkReport
 from drqn.common.networks.network import CPU, Network
 from drqn.common.networks.precision import set_up_gpu
-from drqn.common.ports import Shift
-from drqn.common.records import Plan, Progress
-from drqn.launch.crew import take_turn
-from drqn.launch.roles import Inline
-from drqn.launch.stages import watch_stages
-from drqn.launch.stopwatch import Stopwatch
+from drqn.common.types import Progress, SampleRequest
+from drqn.distributed.roles import Inline
+from drqn.distributed.runner import step_if_ready
 from drqn.learner.batch import BatchBuilder, chunk_ids
 from drqn.learner.graphs import GraphedUpdate
 from drqn.learner.learner import Learner
@@ -30,6 +28,8 @@ from drqn.learner.optimizers import Optimizer
 from drqn.learner.prefetch import Prefetcher
 from drqn.learner.update import Update
 from drqn.runs.monitor import Monitor
+from drqn.tools.stages import watch_stages
+from drqn.tools.stopwatch import Stopwatch
 
 UPDATES = 8
 SHRUNK = {
@@ -82,13 +82,13 @@ class Recording(NamedTuple):
     """A few real plans with their chunks, from which any number of learners may learn."""
 
     network: Network
-    plans: list[Plan]
+    plans: list[SampleRequest]
     chunks: dict[bytes, bytes]
 
 
 @pytest.fixture
 def record(make_rig, monkeypatch):
-    monkeypatch.setattr("drqn.common.settings.ROUND_STEPS", 128)
+    monkeypatch.setattr("drqn.common.config.settings.ROUND_STEPS", 128)
     monkeypatch.setattr("drqn.actors.profile.STEPS", 8)  # as many frames as calibration needs
 
     def record(name, **changes):
@@ -102,17 +102,17 @@ def record(make_rig, monkeypatch):
         rig.play()
         plans, chunks = [], {}
         for number in range(1, UPDATES + 1):
-            plan = rig.reader.next_plan()
-            plans.append(Plan(plan.serial, number * 10**9 // UPDATES, plan.windows))
+            plan = rig.reader.next_request()
+            plans.append(SampleRequest(plan.serial, number * 10**9 // UPDATES, plan.windows))
             chunks |= zip(chunk_ids(plan), rig.reader.fetch(chunk_ids(plan)), strict=True)
-            rig.reader.finish(plan, [1.0] * len(plan.windows))
-            take_turn(rig.server)
+            rig.reader.update_priorities(plan, [1.0] * len(plan.windows))
+            step_if_ready(rig.server)
         return Recording(rig.network, plans, chunks)
 
     return record
 
 
-class Outcome(NamedTuple):
+class StepResult(NamedTuple):
     changes: dict[str, torch.Tensor]  # of the online, target and average weights
     published: torch.Tensor
     losses: list[float]
@@ -129,7 +129,7 @@ def learn(recording, device, graphs=True, **changes):
         mock.Mock(),
     )
     settings = replace(network.settings, **changes)
-    replay.next_plan = lambda: next(plans, None)
+    replay.next_request = lambda: next(plans, None)
     replay.fetch = lambda ids: [recording.chunks[chunk_id] for chunk_id in ids]
     update = Update(network.spaces, settings, device)
     update.restore(online_tensors(network))
@@ -142,7 +142,7 @@ def learn(recording, device, graphs=True, **changes):
         learner = Learner(settings, update, Progress(), batches, replay, sink)
         while learner.wait():
             learner.step()
-            monitor.absorb([Shift(report := learner.report(), 0, 0)])
+            monitor.absorb([WorkReport(report := learner.report(), 0, 0)])
             statistics += report.statistics
     statistics += learner.report().statistics
     after, changes = load(learner.snapshot()), {}
@@ -150,11 +150,11 @@ def learn(recording, device, graphs=True, **changes):
         names = sorted(name for name in after if name.startswith(kind))
         changes[kind] = torch.cat([(after[n].float() - before[n]).flatten() for n in names])
     published = sorted(load(sink.publish.call_args.args[1]).items())
-    return Outcome(
+    return StepResult(
         changes,
         torch.cat([weight.float().flatten() for _, weight in published]),
         [loss for loss, *_ in statistics],
-        [call.args[1] for call in replay.finish.call_args_list],
+        [call.args[1] for call in replay.update_priorities.call_args_list],
         launcher,
     )
 
@@ -162,7 +162,7 @@ def learn(recording, device, graphs=True, **changes):
 def assert_alike(got, expected, tolerance):
     assert len(got.losses) == UPDATES
     pairs = {kind: (got.changes[kind], change) for kind, change in expected.changes.items()}
-    pairs |= {n: (getattr(got, n), getattr(expected, n)) for n in Outcome._fields[1:4]}
+    pairs |= {n: (getattr(got, n), getattr(expected, n)) for n in StepResult._fields[1:4]}
     for name, pair in pairs.items():
         ours, theirs = map(torch.as_tensor, pair)
         assert theirs.any()
@@ -207,7 +207,7 @@ def test_a_gpu_gives_the_very_levels_that_actors_do(card, view, layers, componen
     settings = replace(settings, encoder="resnet18", resnet_int8=True, **shape)
     with mock.patch("drqn.actors.profile.STEPS", 16):
         acting = opinionated_network(settings)
-    frames = torch.from_numpy(profile(find_task(settings.env), settings).sample[99::40])
+    frames = torch.from_numpy(profile_env(find_env(settings.env), settings).sample[99::40])
     expected = acting.encoder.stored(frames)
     with card.in_use(settings, acting.spaces):
         learning = Network(acting.spaces, settings, card.device)

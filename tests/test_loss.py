@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import drqn
-from drqn.common.networks.histogram import Histogram
-from drqn.common.networks.scale import rescale, true_values
+from drqn.common.networks.heads.hl_gauss import Histogram
 from drqn.common.networks.units import RewardUnits
-from drqn.learner.loss import QLoss, Targets
+from drqn.common.networks.value_scale import rescale, true_values
+from drqn.learner.losses.q_learning import QLoss, Targets
 
 CPU = torch.device("cpu")
 

@@ -13,7 +13,7 @@ from projects import BRIEF, write_project
 from runner import alive, await_learning, last_row, named, running, starting, wait_until
 
 import drqn
-from drqn.launch.crew import SerialCrew
+from drqn.distributed.runner import SerialRunner
 from drqn.runs.folder import RunFolder
 
 HERE = str(Path(__file__).parent)
@@ -61,7 +61,7 @@ def test_a_saved_replay_outlasts_redis_and_fills_the_next_one():
 
 
 def in_mid_run(monkeypatch, action):
-    advance, actions = SerialCrew.advance, [action]
+    advance, actions = SerialRunner.advance, [action]
 
     def advance_then_act(crew):
         advance(crew)
@@ -69,7 +69,7 @@ def in_mid_run(monkeypatch, action):
             actions.pop()()
 
     write_project(".", pay=1)
-    monkeypatch.setattr(SerialCrew, "advance", advance_then_act)
+    monkeypatch.setattr(SerialRunner, "advance", advance_then_act)
     return drqn.train(**BRIEF | {"total_steps": 1024}, run_dir="run")
 
 

@@ -7,12 +7,12 @@ from torch.nn.functional import conv2d
 from torchvision.models import resnet18
 
 from drqn.actors.agent import Agent
-from drqn.common.networks.cores import Lstm
-from drqn.common.networks.nature import patches
+from drqn.common.networks.cores.recurrent import Lstm
+from drqn.common.networks.encoders.nature import patches
+from drqn.common.networks.encoders.pretrained import read_weights
 from drqn.common.networks.network import CPU, Network, initial_network
 from drqn.common.networks.precision import computing_in, has_bf16
-from drqn.common.networks.pretrained import read_weights
-from drqn.common.records import NO_ACTION, Percepts, Spaces
+from drqn.common.types import NO_ACTION, AgentInput, Spaces
 
 NO_SAMPLE = np.zeros((0, 1), np.uint8)
 
@@ -99,7 +99,9 @@ def test_an_actor_that_skips_blank_frames_gets_the_same_q_values(encoder):
     agent.load(network.state_dict())  # which must renew the blank frame's embedding
     images = frames(4, 2, 40, 44, 3)
     images[1, 0] = images[2] = 0
-    percepts = [Percepts(obs, np.zeros(2, int), np.zeros(2, np.float32)) for obs in images.numpy()]
+    percepts = [
+        AgentInput(obs, np.zeros(2, int), np.zeros(2, np.float32)) for obs in images.numpy()
+    ]
     fast = torch.tensor(np.array([agent.q_values(row)[0] for row in percepts]))
     torch.testing.assert_close(fast, q_values(network, images), atol=1e-4, rtol=1e-4)
 
@@ -107,7 +109,7 @@ def test_an_actor_that_skips_blank_frames_gets_the_same_q_values(encoder):
 def test_no_action_is_not_action_zero_and_the_reward_is_an_input():
     network = opinionated_network(small())
     obs = np.ones((3, 3), np.float32)
-    percepts = Percepts(obs, np.array([NO_ACTION, 0, 0]), np.array([0, 0, 1], np.float32))
+    percepts = AgentInput(obs, np.array([NO_ACTION, 0, 0]), np.array([0, 0, 1], np.float32))
     q, _ = Agent(network, 3).q_values(percepts)
     assert len(np.unique(q.round(5), axis=0)) == 3
 

@@ -6,8 +6,8 @@ import torch
 from rig import small
 
 import drqn
-from drqn.launch.crew import take_turn
-from drqn.learner.policy_loss import PolicyLoss, clipped_gain
+from drqn.distributed.runner import step_if_ready
+from drqn.learner.losses.policy_gradient import PolicyLoss, clipped_gain
 from drqn.learner.unroll import prepare, unroll
 
 CPU = torch.device("cpu")
@@ -81,8 +81,8 @@ def test_actors_wait_for_a_slow_learner_and_go_on_with_its_newest_weights(make_r
         rig.play(3)
         assert rig.server.report().progress.env_steps == played
         while not actor.wait():
-            take_turn(learner)
-            take_turn(rig.server)
+            step_if_ready(learner)
+            step_if_ready(rig.server)
         assert actor.report().weights_version == learner.report().updates > 0
     report = rig.server.report()
     assert report.stored_steps < 600 < played / 3

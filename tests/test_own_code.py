@@ -12,9 +12,9 @@ from projects import BRIEF, ENV, edit, write_project
 
 import drqn
 from drqn.cli.main import main
-from drqn.common.own_code import read_code
-from drqn.launch.resolve import resolve
+from drqn.common.custom_code import read_code
 from drqn.runs.folder import RunFolder
+from drqn.training.resolve import resolve
 
 
 @pytest.fixture(autouse=True)
@@ -108,8 +108,8 @@ def test_a_sweep_does_not_take_cells_of_other_code_for_finished(capsys):
 def test_a_process_that_starts_after_an_edit_gets_the_code_that_was_recorded():
     request = resolve(None, None, BRIEF | {"env_dir": "a", "isolate_envs": True})
     edit("a", pay=2)
-    arena = request.task.arena(request.settings, 1, np.random.default_rng(0))
-    assert arena.step(arena.percepts.prev_action * 0).returns.tolist() == [1]
+    arena = request.factory.flickering_env(request.settings, 1, np.random.default_rng(0))
+    assert arena.step(arena.inputs.prev_action * 0).returns.tolist() == [1]
     arena.close()
 
 

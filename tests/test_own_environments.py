@@ -8,7 +8,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 from rig import small
 
-from drqn.actors.environments.task import find_task
+from drqn.actors.environments.factory import find_env
 from drqn.envs import Gridworld, MaskedRam
 
 GOAL, HAZARD, AGENT, WALL, EMPTY = (0, 1, 0), (1, 0, 0), (0, 0, 1), (1, 1, 1), (0, 0, 0)
@@ -66,7 +66,7 @@ def test_a_step_of_the_ram_view_is_four_frames():
 
 def test_the_rgb_view_is_the_emulators_whole_screen():
     settings = small(env="ALE/Bowling-v5", sticky=0.0, atari_view="rgb")
-    simulator = find_task(settings.env).simulator(settings, 2)
+    simulator = find_env(settings.env).vector_env(settings, 2)
     simulator.reset(np.arange(2))
     screen, _ = gymnasium.make(settings.env).reset()
     assert (simulator.step(np.zeros(2, int)).obs == screen).mean() > 0.99

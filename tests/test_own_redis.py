@@ -10,11 +10,11 @@ import pytest
 from runner import last_row, running, wait_until
 
 from drqn.common.errors import DrqnError
-from drqn.common.records import Progress
-from drqn.launch.redis_binary import redis_server
-from drqn.replay_server.own_redis import check_server, portable
+from drqn.common.types import Progress
+from drqn.distributed.redis_binary import redis_server
+from drqn.replay_server.external_redis import check_server, portable
+from drqn.replay_server.monitor import Health, RedisMonitor
 from drqn.replay_server.store import Address
-from drqn.replay_server.watch import Health, RedisWatch
 
 PASSWORD = "correct-horse"
 CERTIFY = (
@@ -69,7 +69,7 @@ def test_a_wrong_password_or_an_unknown_certificate_is_refused(port):
 def test_a_restart_is_noticed_by_a_machine_that_lacks_the_certificates_file(port):
     with serving(port) as url:
         Path("authority").write_bytes(Path("cert").read_bytes())
-        watch = RedisWatch(Address(portable(url.replace("=cert", "=authority")), "run"))
+        watch = RedisMonitor(Address(portable(url.replace("=cert", "=authority")), "run"))
         Path("authority").unlink()
         watch.open(Progress())
         watch.mark_filled()

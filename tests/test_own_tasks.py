@@ -18,8 +18,8 @@ from drqn.actors.environments.actions import env_actions, legal_actions
 from drqn.actors.environments.observations import ObservationReader, read_spaces
 from drqn.cli.main import main
 from drqn.common.networks.network import first_network
-from drqn.launch.resolve import resolve
 from drqn.learner.unroll import prepare, unroll
+from drqn.training.resolve import resolve
 
 BRIEF = {"serial": True, "total_steps": 500, "learning_starts": 0, "envs_per_actor": 2}
 BRIEF |= {"hidden_size": 8, "batch_size": 4, "replay_ratio": 0.2, "eval_episodes": 2}

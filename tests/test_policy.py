@@ -15,17 +15,17 @@ from rig import online_tensors, opinionated_network, small
 
 import drqn
 from drqn.actors.agent import Agent
-from drqn.actors.environments.camera import Camera
-from drqn.actors.environments.task import find_task
+from drqn.actors.environments.factory import find_env
+from drqn.actors.environments.rendering import RenderingEnv
 from drqn.cli.main import main
 from drqn.common.networks.one_step import OneStep
-from drqn.common.records import Progress
-from drqn.launch.saver import Saver
+from drqn.common.types import Progress
 from drqn.learner.checkpoint import Checkpoint, Header
 from drqn.presets.defaults import RESNET
 from drqn.runs.config import config_text, saved_values
 from drqn.runs.folder import RunFolder
 from drqn.runs.saved import open_run
+from drqn.training.saver import Saver
 
 NOISE = {"env": "toy_envs:Noise-v0", "flicker": 0.3}
 PONG = {"env": "ALE/Pong-v5", "sticky": 0.25, "encoder": "nature", "flicker": 0.5}
@@ -60,10 +60,10 @@ def recall():
 def play(network, step, episodes=3):
     """`step` against the acting loop's agent, with two environments that end at different times."""
     settings, rng = network.settings, np.random.default_rng(0)
-    arena, agent = find_task(settings.env).arena(settings, 2, rng), Agent(network, 2)
+    arena, agent = find_env(settings.env).flickering_env(settings, 2, rng), Agent(network, 2)
     state, ended, chosen = np.zeros((2, OneStep(network).state_size), np.float32), 0, set()
     while ended < 2 * episodes:
-        seen = arena.percepts
+        seen = arena.inputs
         expected = agent.choose(seen, 0.0, rng)
         q, state = step(seen, state)
         np.testing.assert_allclose(q, expected.q, atol=2e-4)
@@ -89,7 +89,9 @@ def test_onnx_runtime_gives_the_agents_values_and_actions_over_whole_episodes(ch
 
     def step(seen, state):
         feed = {"obs": seen.obs, "prev_action": seen.prev_action, "prev_reward": seen.prev_reward}
-        feed |= {"state": state} | ({} if seen.legal is None else {"action_mask": seen.legal})
+        feed |= {"state": state} | (
+            {} if seen.action_mask is None else {"action_mask": seen.action_mask}
+        )
         action, q, state = session.run(["action", "q", "next_state"], feed)
         assert np.array_equal(action, q.argmax(1))
         return q, state
@@ -191,7 +193,7 @@ def test_a_film_shows_the_true_screen_beside_the_flicker():
 
 def test_the_filmed_screen_is_of_the_game_that_the_agent_plays():
     settings = small(**PONG)
-    camera, rng = Camera(find_task(settings.env), settings, False), np.random.default_rng(0)
+    camera, rng = RenderingEnv(find_env(settings.env), settings, False), np.random.default_rng(0)
     camera.reset(np.array([3]))
     for _ in range(200):
         camera.step(rng.integers(6, size=1))

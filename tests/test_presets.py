@@ -11,11 +11,11 @@ from safetensors.torch import load_file
 import drqn
 from drqn import presets
 from drqn.actors.agent import Agent
-from drqn.common.records import Percepts
-from drqn.common.settings import Settings
-from drqn.launch.resolve import resolve
+from drqn.common.config.settings import Settings
+from drqn.common.types import AgentInput
 from drqn.runs.folder import RunFolder
 from drqn.runs.saved import open_run
+from drqn.training.resolve import resolve
 
 SHRUNK = {
     "hidden_size": 16,
@@ -32,7 +32,7 @@ SHRUNK = {
 
 @pytest.fixture(autouse=True)
 def _short_rounds(monkeypatch):
-    monkeypatch.setattr("drqn.common.settings.ROUND_STEPS", 16)
+    monkeypatch.setattr("drqn.common.config.settings.ROUND_STEPS", 16)
     monkeypatch.setattr("drqn.actors.profile.STEPS", 8)
 
 
@@ -44,7 +44,7 @@ def test_a_preset_trains_resumes_and_evaluates(name, monkeypatch):
     if settings.encoder == "resnet18":
         changes["resnet_layers"] = 1
     if settings.shaping != "none":  # it learns only from whole games
-        monkeypatch.setattr("drqn.actors.environments.task.FRAME_LIMIT", 120)
+        monkeypatch.setattr("drqn.actors.environments.factory.FRAME_LIMIT", 120)
     first = drqn.train(name, **changes | {"eval_episodes": 0}, total_steps=steps)
     second = drqn.train(name, **changes, total_steps=2 * steps)
     assert second.run_dir == first.run_dir
@@ -78,7 +78,7 @@ def test_a_resnet_run_of_checkpoint_format_1_keeps_its_weights_values_and_enviro
     del written["online/encoder.fixed.background_map"]
     torch.testing.assert_close(run.checkpoint.tensors, written, rtol=0, atol=0)
     agent, none = Agent(run.network(), len(then["obs"])), np.zeros(len(then["obs"]), np.float32)
-    q, _ = agent.q_values(Percepts(then["obs"], none.astype(int), none))
+    q, _ = agent.q_values(AgentInput(then["obs"], none.astype(int), none))
     assert np.abs(q - then["q"]).max() < then["q"].std(0).max() / 4
     assert (run.settings.zero_blanks, run.settings.num_envs) == (False, 6)
     before = run.checkpoint.header.progress.updates

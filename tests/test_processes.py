@@ -13,9 +13,9 @@ from pathlib import Path
 import pytest
 from runner import TRAIN, alive, await_learning, last_row, named, starting, wait_until
 
-from drqn.common.networks.pretrained import read_weights
-from drqn.common.settings import Settings
-from drqn.launch.redis_binary import redis_server
+from drqn.common.config.settings import Settings
+from drqn.common.networks.encoders.pretrained import read_weights
+from drqn.distributed.redis_binary import redis_server
 from drqn.runs.folder import RunFolder
 
 LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rig import small
 
-from drqn.common.networks.qmdp import Qmdp
-from drqn.common.records import NO_ACTION, Spaces
+from drqn.common.networks.cores.qmdp import Qmdp
+from drqn.common.types import NO_ACTION, Spaces
 
 # The tiger is behind the left or the right door. Actions: listen, open left, open right.
 TIGER = {

@@ -11,8 +11,8 @@ from runner import last_row
 
 import drqn
 from drqn.cli.main import main
-from drqn.launch.cluster import connected_to_ray, ray_is_running
-from drqn.launch.services import private_services
+from drqn.distributed.cluster import connected_to_ray, ray_is_running
+from drqn.distributed.services import private_services
 
 RECALL = {
     "env": "toy_envs:Recall-v0",
@@ -72,12 +72,12 @@ def test_an_environment_that_keeps_failing_ends_the_run_with_the_cause_and_a_che
 def test_with_too_few_cpus_in_a_cluster_it_says_so_and_trains_on_those_there(capsys, monkeypatch):
     import ray  # only once it has been told to be quiet
 
-    from drqn.launch import placement, ray_crew
+    from drqn.distributed import placement, ray_runner
 
     greedy = placement.anywhere()
     greedy.options["num_cpus"] = ray.cluster_resources()["CPU"]
-    monkeypatch.setattr(ray_crew, "anywhere", lambda: greedy)
-    monkeypatch.setattr(ray_crew, "PLACING_SECONDS", 0)
+    monkeypatch.setattr(ray_runner, "anywhere", lambda: greedy)
+    monkeypatch.setattr(ray_runner, "PLACING_SECONDS", 0)
     result = drqn.train(env="CartPole-v1", address="auto", num_actors=2, total_steps=4000)
     assert result.updates > 0
     assert last_row(result.run_dir)["live_actors"] == 1

@@ -10,20 +10,22 @@ import torch
 from rig import observations
 
 from drqn.common.errors import DrqnError
-from drqn.common.records import ChunkHeader, Ending, Plan, Progress, WindowRef
-from drqn.launch.crew import take_turn
-from drqn.launch.roles import make_actor, make_replay_server
+from drqn.common.types import ChunkHeader, Ending, Progress, SampleRequest, WindowRef
+from drqn.distributed.roles import make_actor, make_replay_server
+from drqn.distributed.runner import step_if_ready
 from drqn.replay_server.archive import export_replay, import_replay
+from drqn.replay_server.monitor import Health
 from drqn.replay_server.reader import ReplayReader
 from drqn.replay_server.store import Key
-from drqn.replay_server.watch import Health
 
 
 def regroup(rig):
-    rig.job = replace(rig.job, before=rig.server.report().progress, term=rig.job.term + 1)
-    rig.server = make_replay_server(rig.job)
-    rig.reader = ReplayReader(rig.store, rig.settings, rig.job.term)
-    take_turn(rig.server)
+    rig.spec = replace(
+        rig.spec, before=rig.server.report().progress, generation=rig.spec.generation + 1
+    )
+    rig.server = make_replay_server(rig.spec)
+    rig.reader = ReplayReader(rig.store, rig.settings, rig.spec.generation)
+    step_if_ready(rig.server)
 
 
 def assert_consecutive(batch):
@@ -72,11 +74,11 @@ def test_an_emptied_redis_is_noticed_and_takes_no_rounds_until_it_is_opened_agai
     rig.watch.open(Progress(env_steps=768))
     rig.publish(0)
     regroup(rig)
-    rig.actors = [make_actor(rig.job, 0, incarnation=2)]
+    rig.actors = [make_actor(rig.spec, 0, attempt=2)]
     rig.play()
-    assert rig.reader.next_plan() is None
+    assert rig.reader.next_request() is None
     rig.play()
-    assert rig.reader.next_plan().env_steps == 768 + 512
+    assert rig.reader.next_request().env_steps == 768 + 512
 
 
 @pytest.fixture
@@ -131,7 +133,7 @@ def test_a_hostile_header_is_refused(make_rig, message):
     encoded = message if isinstance(message, bytes) else msgspec.msgpack.encode(message)
     rig.store.post(Key.HEADERS, encoded, keep=9)
     with pytest.raises(DrqnError, match="damaged header"):
-        take_turn(rig.server)
+        step_if_ready(rig.server)
 
 
 @pytest.mark.parametrize(
@@ -139,10 +141,10 @@ def test_a_hostile_header_is_refused(make_rig, message):
 )
 def test_a_plan_larger_than_a_batch_is_refused(make_rig, ids, burn_in, windows):
     rig = make_rig()
-    plan = Plan(0, 0, windows * [WindowRef(ids * [b"1-1"], 0, burn_in, 8, Ending.RUNNING)])
-    rig.store.post(Key.PLANS, msgspec.msgpack.encode(plan), keep=9)
+    plan = SampleRequest(0, 0, windows * [WindowRef(ids * [b"1-1"], 0, burn_in, 8, Ending.RUNNING)])
+    rig.store.post(Key.REQUESTS, msgspec.msgpack.encode(plan), keep=9)
     with pytest.raises(DrqnError, match="did not make"):
-        rig.reader.next_plan()
+        rig.reader.next_request()
 
 
 def test_pickled_weights_in_redis_run_nothing(make_rig):

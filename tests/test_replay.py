@@ -12,10 +12,10 @@ import torch
 from rig import observations
 
 from drqn.common.errors import DrqnError
-from drqn.common.records import Chunk, ChunkHeader, Ending
-from drqn.launch.crew import take_turn
-from drqn.launch.roles import Inline, make_actor
-from drqn.replay_server.own_redis import check_server
+from drqn.common.types import Chunk, ChunkHeader, Ending
+from drqn.distributed.roles import Inline, make_actor
+from drqn.distributed.runner import step_if_ready
+from drqn.replay_server.external_redis import check_server
 from drqn.replay_server.store import Key
 from drqn.replay_server.weights import WeightSubscriber
 from drqn.replay_server.writer import ReplayWriter
@@ -63,9 +63,9 @@ def test_the_replay_ratio_holds_whichever_side_is_faster(
     for _ in range(500):
         rig.play()
         for _ in range(learner_turns):
-            if plan := rig.reader.next_plan():
-                rig.reader.finish(plan, [1.0] * 32)
-                take_turn(rig.server)
+            if plan := rig.reader.next_request():
+                rig.reader.update_priorities(plan, [1.0] * 32)
+                step_if_ready(rig.server)
         report = rig.server.report()
         lead = report.progress.learning_steps - report.progress.loss_steps / 2
         assert -128 <= lead <= 3 * 256 * actors + 512
@@ -89,7 +89,7 @@ def test_memory_levels_off_under_the_byte_cap_while_the_learner_is_paused(make_r
         endings = [Ending.RUNNING] * 9 + [Ending.TERMINATED]
         headers = [ChunkHeader((0, 0, episode), p, 8, 100_000, e) for p, e in enumerate(endings)]
         writer.write([Chunk(header, payload) for header in headers], 79)
-        take_turn(rig.server)
+        step_if_ready(rig.server)
         if episode in (150, 499):
             gc.collect()
             in_redis.append(rig.store.redis.info("memory")["used_memory"] - empty)
@@ -164,7 +164,7 @@ def test_actors_take_resumed_weights_though_their_version_is_lower(make_rig):
 def test_an_actor_does_not_act_before_it_has_weights(make_rig):
     rig = make_rig()
     rig.store.redis.delete(rig.store.key(Key.WEIGHTS))
-    actor = make_actor(rig.job, 0)
+    actor = make_actor(rig.spec, 0)
     assert not actor.wait()
     rig.publish(0)
     assert actor.wait()
@@ -187,7 +187,7 @@ def test_the_learner_publishes_at_the_asked_interval(make_rig):
     learner, subscriber, versions = rig.learner(), WeightSubscriber(rig.store, Inline()), []
     while rig.server.report().progress.env_steps < 5000:
         rig.play()
-        take_turn(learner)
+        step_if_ready(learner)
         versions += (subscriber.poll() or [])[:1]
     assert len(versions) in (5, 6)
     assert versions == sorted(set(versions))

@@ -4,8 +4,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drqn.common.networks.scale import rescale, unscale
-from drqn.learner.returns import (
+from drqn.common.networks.value_scale import rescale, unscale
+from drqn.learner.losses.returns import (
     double_q_values,
     multistep_returns,
     trace_weights,

@@ -18,7 +18,7 @@ import drqn
 from drqn.cli.main import main
 from drqn.learner.checkpoint import _checksum
 from drqn.runs.folder import RunFolder
-from drqn.runs.metrics import Journal
+from drqn.runs.metrics import AppendFile
 
 QUICK = {
     "env": "CartPole-v1",
@@ -133,7 +133,7 @@ def test_a_damaged_checkpoint_is_passed_over_with_a_message(capsys):
 def test_a_diverged_run_keeps_its_last_good_checkpoint(monkeypatch):
     train()
     before = RunFolder("run").checkpoints()
-    monkeypatch.setattr("drqn.learner.loss.rescale", lambda x: x * torch.nan)
+    monkeypatch.setattr("drqn.learner.losses.q_learning.rescale", lambda x: x * torch.nan)
     with pytest.raises(drqn.DrqnError, match="no longer finite"):
         train(total_steps=6000)
     assert RunFolder("run").checkpoints() == before
@@ -153,7 +153,7 @@ def test_a_full_disk_costs_no_checkpoint_and_training_goes_on(capsys):
 
 def test_rows_that_a_full_disk_refuses_are_written_once_there_is_room():
     Path("log").symlink_to("/dev/full")
-    journal = Journal(RunFolder("."), "log")
+    journal = AppendFile(RunFolder("."), "log")
     journal.write(b"one ")
     Path("log").unlink()
     journal.write(b"two")
@@ -171,7 +171,7 @@ def test_weights_are_saved_while_replay_is_still_being_written(monkeypatch):
         wait_until(lambda: RunFolder("run").checkpoints()[0].stem.endswith("3072"), 60)
         yield b"written last"
 
-    monkeypatch.setattr("drqn.launch.saver.export_replay", slowly)
+    monkeypatch.setattr("drqn.training.saver.export_replay", slowly)
     train(save_replay=True, checkpoint_interval=1e-6)
     assert RunFolder("run").replay.read_bytes() == b"written last"
 

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rig import small
 
-from drqn.common.records import ChunkHeader, Ending
+from drqn.common.types import ChunkHeader, Ending
 from drqn.replay_server.index import EpisodeIndex
 from drqn.replay_server.server import make_sampler
-from drqn.replay_server.urn import Urn
+from drqn.replay_server.sum_tree import SumTree
 
 
 class Replay:
@@ -51,7 +51,7 @@ class Replay:
 
 @given(st.lists(st.tuples(st.integers(0, 300), st.sampled_from([0, 1, 5])), max_size=600))
 def test_the_urn_draws_like_a_plain_dictionary(changes):
-    urn, plain, rng = Urn(), {}, np.random.default_rng(0)
+    urn, plain, rng = SumTree(), {}, np.random.default_rng(0)
     for item, weight in [(item, 1) for item in range(100)] + changes:
         plain[item] = weight
         urn.put(item, weight) if weight else urn.discard(item)
@@ -64,7 +64,7 @@ def test_the_urn_draws_like_a_plain_dictionary(changes):
 
 
 def test_the_urn_keeps_its_proportions_with_three_levels():
-    urn = Urn()
+    urn = SumTree()
     for item in range(10_000):
         urn.put(item, 1.0)
     urn.put(9_000, 9_999.0)

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from drqn import presets
-from drqn.common.settings import RULES, Settings, parse_settings
-from drqn.launch.resolve import resolve
+from drqn.common.config.settings import RULES, Settings, parse_settings
 from drqn.runs.config import config_text
+from drqn.training.resolve import resolve
 
 
 def settings_for(preset=None, config=None, **given):

@@ -8,9 +8,9 @@ from rig import small
 
 import drqn
 from drqn.actors import shaping
-from drqn.actors.environments.task import find_task
+from drqn.actors.environments.factory import find_env
 from drqn.actors.shaping import MOVES, SHOTS, assault_bonus
-from drqn.learner.loss import QLoss
+from drqn.learner.losses.q_learning import QLoss
 
 
 def test_the_crafted_reward_by_hand():
@@ -23,7 +23,7 @@ def test_the_crafted_reward_by_hand():
 
 def test_the_emulator_agrees_on_which_actions_shoot_and_which_move():
     settings = small(env="ALE/Assault-v5", sticky=0.0, atari_view="ram")
-    simulator = find_task(settings.env).simulator(settings, 7)
+    simulator = find_env(settings.env).vector_env(settings, 7)
     simulator.reset(np.zeros(7, int))
     for actions in 30 * [np.zeros(7, int)] + 8 * [np.arange(7)]:
         ram = simulator.step(actions).obs

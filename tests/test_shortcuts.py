@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from rig import opinionated_network, small
 from torch.nn.functional import max_pool2d
 
-from drqn.actors.environments.task import find_task
-from drqn.actors.profile import profile
-from drqn.common.networks import repeats
-from drqn.common.networks.gather import gather
-from drqn.common.networks.int8 import pool_bytes
+from drqn.actors.environments.factory import find_env
+from drqn.actors.profile import profile_env
+from drqn.common.networks.accelerated import repeats
+from drqn.common.networks.accelerated.gather import gather
+from drqn.common.networks.encoders.int8 import pool_bytes
 from drqn.common.networks.network import Network, initial_network
-from drqn.common.records import Spaces
+from drqn.common.types import Spaces
 from drqn.learner.unroll import Prepared, prepare, unroll
 
 PONG = {"env": "ALE/Pong-v5", "sticky": 0.25}
@@ -92,7 +92,7 @@ def test_pooling_bytes_is_torchs_pooling(height, width):
 
 def rounded_stages(**changes):
     chosen = small(**PONG, encoder="resnet18", resnet_int8=True, **changes)
-    frames = profile(find_task(chosen.env), replace(chosen, seed=1)).sample[99::40]
+    frames = profile_env(find_env(chosen.env), replace(chosen, seed=1)).sample[99::40]
     return opinionated_network(chosen).encoder, torch.from_numpy(frames)
 
 

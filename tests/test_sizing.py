@@ -11,13 +11,13 @@ import torch
 
 import drqn
 from drqn import presets
-from drqn.launch import machine
-from drqn.launch.crew import take_turn
-from drqn.launch.resolve import resolve
-from drqn.launch.sizing import divide_cpus
+from drqn.distributed.runner import step_if_ready
 from drqn.learner import learner
-from drqn.replay_server.rate_limit import RateLimit
+from drqn.replay_server.rate_limiter import RateLimiter
 from drqn.runs.config import read_config
+from drqn.training import resources
+from drqn.training.resolve import resolve
+from drqn.training.sizing import divide_cpus
 
 DEFAULTS = ["CartPole-v1", "toy_envs:Noise-v0", "ALE/Breakout-v5"]
 HOSTS = list(product([2, 16, 64, 256], ["cpu", "cuda"]))
@@ -27,7 +27,7 @@ HOSTS = list(product([2, 16, 64, 256], ["cpu", "cuda"]))
 def request_for(name, device):
     preset, given = (name, {}) if name in presets.FILES else (None, {"env": name})
     with (
-        mock.patch("drqn.launch.device.choose_device", return_value=torch.device(device)),
+        mock.patch("drqn.training.device.choose_device", return_value=torch.device(device)),
         mock.patch("drqn.actors.profile.STEPS", 32),
     ):
         return resolve(preset, None, given)
@@ -41,18 +41,18 @@ def fitted(name, cpus, device, step_seconds=None, **changes):
         mock.patch("joblib.cpu_count", return_value=cpus),
         mock.patch("psutil.cpu_count", return_value=cpus),
         mock.patch.multiple(
-            machine,
+            resources,
             usable_memory=lambda: max(12, 4 * cpus) * 10**9,
             choose_device=lambda _: torch.device(device),
         ),
     ):
         settings = replace(request.settings, **changes)
-        return machine.fit(replace(request, settings=settings, profile=found)).settings
+        return resources.allocate(replace(request, settings=settings, profile=found)).settings
 
 
 def learning(settings):
     """All that decides what is learned a step, with how far actors may run ahead."""
-    lead = RateLimit(settings, 0, 0).allowance(can_sample=False)
+    lead = RateLimiter(settings, 0, 0).allowance(can_sample=False)
     return replace(settings, num_actors=0, store_features=False), lead
 
 
@@ -112,6 +112,6 @@ def test_weights_are_delivered_every_few_updates_however_long_their_interval(mak
     role, versions = rig.learner(), set()
     for _ in range(9):
         rig.play()
-        take_turn(role)
+        step_if_ready(role)
         versions.add(rig.actors[0].report().weights_version)
     assert versions == {0, 1, 4, 7}

@@ -13,12 +13,12 @@ from rig import small
 from drqn.cli.main import main
 from drqn.cli.parser import parse
 from drqn.common.errors import DrqnError
-from drqn.launch.grid import make_cells
-from drqn.launch.sweep import sweep
 from drqn.reports.curves import summarize
 from drqn.reports.files import write_csv
 from drqn.reports.scaling import Measurement, ScalingReport
 from drqn.runs.config import config_text
+from drqn.tools.grid import make_cells
+from drqn.tools.sweep import sweep
 
 
 def dry_run(capsys, flags):

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from ...common.errors import DrqnError
-from ...common.records import MOST_ACTIONS, Array, Spaces
+from ...common.types import MOST_ACTIONS, Array, Spaces
 
 MASK = "action_mask"
 UNDECIDED = "undecided"  # the --mask-layout while a new run's environment is profiled

@@ -8,11 +8,11 @@ from ale_py.env import AtariEnv
 from ale_py.vector_env import AtariVectorEnv
 from PIL import Image
 
+from ...common.config.settings import Settings
 from ...common.errors import DrqnError
-from ...common.records import Array
-from ...common.settings import Settings
+from ...common.types import Array
 from .observations import read_spaces
-from .simulators import Outcome, Simulator
+from .vector import StepResult, VectorEnv
 
 MOST_NO_OPS = 30  # frames
 FRAME_LIMIT = 108_000  # half an hour of play
@@ -43,7 +43,7 @@ def read_game(registered: dict[str, Any], given: dict[str, Any]) -> Game:
     return Game(**{k: v for k, v in (registered | given).items() if k in Game._fields})
 
 
-class AtariSimulator(Simulator):
+class AleVectorEnv(VectorEnv):
     """One frame a step, raw rewards, and whole games with all their lives."""
 
     def __init__(
@@ -81,10 +81,10 @@ class AtariSimulator(Simulator):
         # To take a seed, ALE loads the game again, which takes a tenth of a second for each.
         return self._images(self._envs.reset(seed=seeds if repeatable else None)[0])
 
-    def step(self, actions: Array) -> Outcome:
+    def step(self, actions: Array) -> StepResult:
         obs, reward, terminated, truncated, info = self._envs.step(actions)
         final_obs = info.get("final_obs", obs)[terminated | truncated]
-        return Outcome(self._images(obs), reward, terminated, truncated, self._images(final_obs))
+        return StepResult(self._images(obs), reward, terminated, truncated, self._images(final_obs))
 
     def _images(self, stacks: Array) -> Array:
         return stacks.reshape(len(stacks), *self.spaces.obs_shape)
@@ -93,7 +93,7 @@ class AtariSimulator(Simulator):
         self._envs.close()
 
 
-class Console(gymnasium.Env[Array, int]):
+class SingleAtariEnv(gymnasium.Env[Array, int]):
     """One game, in any mode and difficulty and in any of the views."""
 
     def __init__(self, game: Game, view: str, sticky: float, frame_skip: int) -> None:
@@ -138,7 +138,7 @@ class Console(gymnasium.Env[Array, int]):
         return np.asarray(Image.fromarray(screen).resize((SIDE, SIDE), Image.Resampling.BOX))
 
 
-class MaskedRam(Console):
+class MaskedRam(SingleAtariEnv):
     """An Atari game seen through its RAM, of which some bytes are hidden at each step."""
 
     def __init__(

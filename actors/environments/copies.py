@@ -10,7 +10,7 @@ from itertools import islice
 import numpy as np
 
 from ..exploration import random_actions
-from .simulators import Simulator
+from .vector import VectorEnv
 
 STEPS = 24
 
@@ -33,19 +33,19 @@ def _own_generators(seed: int) -> Iterator[None]:
             torch.set_rng_state(before[2])
 
 
-def _play(simulator: Simulator, seed: int) -> Iterator[tuple[int, bool]]:
+def _play(vector_env: VectorEnv, seed: int) -> Iterator[tuple[int, bool]]:
     """For each step, a checksum of all that it showed, and whether it ended an episode."""
-    rng, actions = np.random.default_rng(seed), simulator.spaces.num_actions
+    rng, actions = np.random.default_rng(seed), vector_env.spaces.num_actions
     with _own_generators(seed):
-        simulator.reset(np.array([seed]))
+        vector_env.reset(np.array([seed]))
     while True:
         with _own_generators(int(rng.integers(2**31))):
-            outcome = simulator.step(random_actions(1, actions, rng, simulator.legal))
-        ended = bool(outcome.terminated[0] or outcome.truncated[0])
-        yield zlib.crc32(outcome.obs.tobytes() + outcome.reward.tobytes()), ended
+            result = vector_env.step(random_actions(1, actions, rng, vector_env.action_mask))
+        ended = bool(result.terminated[0] or result.truncated[0])
+        yield zlib.crc32(result.obs.tobytes() + result.reward.tobytes()), ended
 
 
-def compare_copies(first: Simulator, make: Callable[[], Simulator]) -> tuple[bool, str | None]:
+def compare_copies(first: VectorEnv, make: Callable[[], VectorEnv]) -> tuple[bool, str | None]:
     """Whether a seed decides the play, and why copies must be kept apart, if they must."""
     alone, again = (list(islice(_play(first, 0), STEPS)) for _ in range(2))
     repeatable = alone == again

@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from ...common.records import Array
+from ...common.types import Array
 
 SIDE = 9
 WIDTH = SIDE + 2  # with the walls

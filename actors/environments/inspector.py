@@ -7,9 +7,9 @@ import gymnasium
 import numpy as np
 
 from ...common.errors import DrqnError
-from ...common.records import Array
+from ...common.types import Array
 from .actions import find_mask
-from .simulators import Env, GymSimulator
+from .vector import Env, GymVectorEnv
 
 
 class Inspector(gymnasium.Wrapper[Any, Any, Any, Any]):
@@ -59,7 +59,7 @@ def _boxes(space: gymnasium.Space[Any], obs: Any) -> Iterator[tuple[gymnasium.sp
                 yield from _boxes(space[key], obs[key])  # type: ignore[index]
 
 
-class InspectedSimulator(GymSimulator):
+class InspectedVectorEnv(GymVectorEnv):
     def _see(self, env: Env, raw: Any, info: Any) -> tuple[Array, Any]:
         sight = super()._see(env, raw, info)
         assert isinstance(env, Inspector)

@@ -5,27 +5,27 @@ from typing import Any
 
 import numpy as np
 
-from ...common.own_code import Code
-from ...common.records import Array
+from ...common.custom_code import Code
+from ...common.types import Array
 from .remote import Remote
-from .simulators import Outcome, Simulator
+from .vector import StepResult, VectorEnv
 
 
 class _Copy:
     """One environment, in the process that holds it. Each answer carries its mask."""
 
-    def __init__(self, make: Callable[[], Simulator]) -> None:
-        self._simulator = simulator = make()
-        self.render, self.close = simulator.render, simulator.close
+    def __init__(self, make: Callable[[], VectorEnv]) -> None:
+        self._vector_env = vector_env = make()
+        self.render, self.close = vector_env.render, vector_env.close
 
     def spaces(self) -> Any:
-        return self._simulator.spaces
+        return self._vector_env.spaces
 
     def reset(self, seeds: Array) -> tuple[Array, Array | None]:
-        return self._simulator.reset(seeds), self._simulator.legal
+        return self._vector_env.reset(seeds), self._vector_env.action_mask
 
-    def step(self, actions: Array) -> tuple[Outcome, Array | None]:
-        return self._simulator.step(actions), self._simulator.legal
+    def step(self, actions: Array) -> tuple[StepResult, Array | None]:
+        return self._vector_env.step(actions), self._vector_env.action_mask
 
 
 def _joined(parts: list[Any]) -> Any:
@@ -33,8 +33,8 @@ def _joined(parts: list[Any]) -> Any:
     return np.concatenate(given) if given else None
 
 
-class IsolatedSimulator(Simulator):
-    def __init__(self, code: Code, make_one: Callable[[], Simulator], count: int) -> None:
+class SubprocessVectorEnv(VectorEnv):
+    def __init__(self, code: Code, make_one: Callable[[], VectorEnv], count: int) -> None:
         self._copies = [Remote(code, lambda: _Copy(make_one)) for _ in range(count)]
         try:
             self.spaces = self._first("spaces")
@@ -45,9 +45,9 @@ class IsolatedSimulator(Simulator):
     def reset(self, seeds: Array, repeatable: bool = True) -> Array:
         return np.concatenate(self._each("reset", seeds))
 
-    def step(self, actions: Array) -> Outcome:
-        outcomes = self._each("step", actions)
-        return Outcome(*(_joined(list(field)) for field in zip(*outcomes, strict=True)))
+    def step(self, actions: Array) -> StepResult:
+        results = self._each("step", actions)
+        return StepResult(*(_joined(list(field)) for field in zip(*results, strict=True)))
 
     def render(self) -> Any:
         return self._first("render")
@@ -64,5 +64,5 @@ class IsolatedSimulator(Simulator):
         for index, copy in enumerate(self._copies):
             copy.ask(method, arguments[index : index + 1])
         results, masks = zip(*(copy.answer() for copy in self._copies), strict=True)
-        self.legal = _joined(list(masks))
+        self.action_mask = _joined(list(masks))
         return list(results)

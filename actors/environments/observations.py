@@ -13,7 +13,7 @@ from gymnasium import Space, spaces
 from ...common import layout
 from ...common.errors import DrqnError, describe
 from ...common.layout import Source
-from ...common.records import Array, Spaces
+from ...common.types import Array, Spaces
 from .actions import describe_actions
 
 SMALLEST_IMAGE = 36  # pixels a side; the Nature CNN needs as many
@@ -104,8 +104,8 @@ def _leaf_writer(source: Source) -> Writer:
     def words(out: Array, value: str) -> None:
         """Words and pairs of them, hashed."""
         split = value.split()
-        for term in (*split, *map(" ".join, pairwise(split))):
-            out[zlib.crc32(term.encode()) % len(out)] = 1
+        for phrase in (*split, *map(" ".join, pairwise(split))):
+            out[zlib.crc32(phrase.encode()) % len(out)] = 1
 
     def one_of(out: Array, value: Any) -> None:
         which, parts = int(value[0]), source["parts"]

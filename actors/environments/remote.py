@@ -12,8 +12,8 @@ from typing import Any
 
 import cloudpickle
 
+from ...common.custom_code import Code
 from ...common.errors import DrqnError, describe
-from ...common.own_code import Code
 
 CLOSE_SECONDS = 3
 

@@ -13,7 +13,7 @@ import torch
 from ale_py.vector_env import AtariVectorEnv
 from torch import nn
 
-from drqn.common.networks.trunk import Trunk
+from drqn.common.networks.encoders.trunk import Trunk
 
 ENVS, ACTIONS, WIDTH, BATCH, TRACE, UPDATE_EVERY = 64, 6, 512, 32, 20, 160
 CAPACITY, EPSILON, LEARNING_RATE, FILL_STEPS, WARM_SECONDS = 100_000, 0.1, 1e-4, 5_000, 3

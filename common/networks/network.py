@@ -11,15 +11,15 @@ from torch.nn.modules.module import register_module_parameter_registration_hook
 from torch.utils.hooks import RemovableHandle
 
 from ..codec import stored_spaces
-from ..errors import blaming
-from ..parts import CORES, ENCODERS, load_part
-from ..records import ILLEGAL, NO_ACTION, Array, Profile, Spaces, not_blank
+from ..config.settings import Settings
+from ..errors import wrap_errors
+from ..registry import CORES, ENCODERS, load_part
 from ..seeds import Purpose, stream
-from ..settings import Settings
-from .cores import Core, RollingWindow
-from .encoder import Encoder, symlog
-from .histogram import Histogram
-from .packed import Linear
+from ..types import ILLEGAL, NO_ACTION, Array, Profile, Spaces, not_blank
+from .accelerated.packed import Linear
+from .cores.recurrent import Core, RollingWindow
+from .encoders.base import Encoder, symlog
+from .heads.hl_gauss import Histogram
 from .precision import choose_dtype, computing_in
 from .units import RewardUnits
 
@@ -31,10 +31,10 @@ def dense(inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(Linear(inputs, outputs), nn.LayerNorm(outputs), nn.ReLU())
 
 
-def masked(q: Tensor, legal: Tensor) -> Tensor:
+def masked(q: Tensor, action_mask: Tensor) -> Tensor:
     """Whatever follows the actions' values is left as it is."""
-    actions = legal.shape[-1]
-    return torch.cat([torch.where(legal, q[..., :actions], ILLEGAL), q[..., actions:]], -1)
+    actions = action_mask.shape[-1]
+    return torch.cat([torch.where(action_mask, q[..., :actions], ILLEGAL), q[..., actions:]], -1)
 
 
 def visible_rows(frames: Tensor) -> Tensor:
@@ -53,7 +53,7 @@ def _constant(inputs: int, outputs: Tensor) -> nn.Linear:
 
 
 def make_core(spaces: Spaces, settings: Settings) -> Core:
-    core: Core = load_part(CORES, settings.core, "OwnCore")(spaces, settings)
+    core: Core = load_part(CORES, settings.core, "CustomCore")(spaces, settings)
     return RollingWindow(core, settings) if settings.core_window else core
 
 
@@ -74,7 +74,7 @@ class Network(nn.Module):
     With --store-features, a frame is what `stored` made of an observation.
     """
 
-    told: Tensor
+    history_mask: Tensor
 
     def __init__(self, spaces: Spaces, settings: Settings, device: torch.device = CPU) -> None:
         super().__init__()
@@ -82,7 +82,7 @@ class Network(nn.Module):
         self.spaces, self.settings, self.device = spaces, settings, device
         self.stored_spaces = stored_spaces(spaces, settings)
         self.dtype = choose_dtype(settings, spaces, device)
-        self.encoder: Encoder = load_part(ENCODERS, settings.encoder, "OwnEncoder")(
+        self.encoder: Encoder = load_part(ENCODERS, settings.encoder, "CustomEncoder")(
             spaces, settings
         )
         with torch.no_grad():
@@ -90,8 +90,10 @@ class Network(nn.Module):
             features = self.encoder.learned(torch.cat(stack, 1))
         self.projection = dense(features.shape[1], width)
         self.history = nn.Linear(actions + 1, width)
-        told = actions * ["action" in settings.core_inputs] + ["reward" in settings.core_inputs]
-        self.register_buffer("told", torch.tensor(told), persistent=False)
+        history_mask = actions * ["action" in settings.core_inputs] + [
+            "reward" in settings.core_inputs
+        ]
+        self.register_buffer("history_mask", torch.tensor(history_mask), persistent=False)
         self.core = make_core(spaces, settings)
         self.head: nn.Module = nn.Identity()
         self.output: nn.Module = nn.Identity()  # a core that plans gives the values itself
@@ -113,7 +115,7 @@ class Network(nn.Module):
 
     @property
     def on_cpu(self) -> bool:
-        return self.told.is_cpu
+        return self.history_mask.is_cpu
 
     def blank_frame(self) -> Tensor:
         return _blank(self.stored_spaces)
@@ -192,7 +194,7 @@ class Network(nn.Module):
             prev_reward = self.reward_units(prev_reward) * (prev_action != NO_ACTION)
         actions = torch.arange(self.spaces.num_actions, device=self.device)
         history = torch.cat([prev_action[..., None] == actions, symlog(prev_reward)[..., None]], -1)
-        inputs: Tensor = embedding + self.history(history * self.told)
+        inputs: Tensor = embedding + self.history(history * self.history_mask)
         return inputs
 
     def _heavy_matrices(self) -> Iterator[nn.Parameter]:
@@ -252,7 +254,7 @@ def restored_network(
     with torch.random.fork_rng(devices=[]):
         if weights is None:
             return Network(spaces, settings)
-        with blaming("Loading the checkpoint's weights"), _no_larger_than(weights):
+        with wrap_errors("Loading the checkpoint's weights"), _no_larger_than(weights):
             network = Network(spaces, settings)
             network.load_state_dict(weights)
     return network

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ..records import NO_ACTION
+from ..types import NO_ACTION
 from .network import Network, visible_rows
 
 
@@ -46,14 +46,14 @@ class OneStep(nn.Module):
         sizes = [self.network.core.state_size, *self._earlier * [self._blank.numel()]]
         core, *layers = state.split(sizes, 1)
         memory = Memory(core, [layer.unflatten(1, self._blank.shape[1:]) for layer in layers])
-        q, _, after = self.advance(self.perceive(obs), prev_action, prev_reward, memory)
+        q, _, after = self.advance(self.preprocess(obs), prev_action, prev_reward, memory)
         return q, torch.cat([after.core, *(layer.flatten(1) for layer in after.earlier)], 1)
 
     def empty_memory(self, count: int) -> Memory:
         blanks = self._blank.expand(count, *self._blank.shape[1:])
         return Memory(torch.zeros(count, self.network.core.state_size), self._earlier * [blanks])
 
-    def perceive(self, obs: Tensor) -> Tensor:
+    def preprocess(self, obs: Tensor) -> Tensor:
         """Observations as replay holds them, which with --store-features is as features."""
         network = self.network
         if not network.settings.store_features:

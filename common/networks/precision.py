@@ -2,9 +2,9 @@
 
 import torch
 
-from ..parts import ENCODERS
-from ..records import Spaces
-from ..settings import Settings
+from ..config.settings import Settings
+from ..registry import ENCODERS
+from ..types import Spaces
 
 
 def has_bf16(device: torch.device) -> bool:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from .. import layout
-from ..records import Profile, Spaces
+from ..types import Profile, Spaces
 
 SMALLEST_UNIT = 1e-30  # whose inverse float32 still holds
 LARGEST_REWARD = 32  # in units; one that is larger enlarges the unit

@@ -8,11 +8,11 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from ..common import values
+from ..common.config import values
+from ..common.config.rules import flag
+from ..common.config.settings import RULES, parse_value
 from ..common.errors import DrqnError
-from ..common.notices import notice
-from ..common.rules import flag
-from ..common.settings import RULES, parse_value
+from ..common.log import log
 from ..common.startup import keep_freed_memory
 
 
@@ -28,14 +28,14 @@ def _refuse(arguments: Namespace, names: list[str], applies: str) -> None:
 
 def train(arguments: Namespace) -> None:
     started = time.monotonic()
-    from ..launch.resolve import resolve
+    from ..training.resolve import resolve
 
-    request = resolve(arguments.preset, arguments.config, _settings(arguments))
-    from ..launch.train import run  # after the quick checks, since it imports torch
+    resolved = resolve(arguments.preset, arguments.config, _settings(arguments))
+    from ..training.train import run  # after the quick checks, since it imports torch
 
-    if request.settings.serial:  # then this process is every role's
+    if resolved.settings.serial:  # then this process is every role's
         keep_freed_memory()
-    run(request, started)
+    run(resolved, started)
 
 
 def eval(arguments: Namespace) -> None:
@@ -73,18 +73,18 @@ def presets(arguments: Namespace) -> None:
 
 
 def check_env(arguments: Namespace) -> None:
-    from ..launch.resolve import resolve
+    from ..training.resolve import resolve
 
-    request = resolve(None, None, _settings(arguments))
-    from ..launch.checkup import check_env
+    resolved = resolve(None, None, _settings(arguments))
+    from ..tools.check_env import check_env
 
-    print(checkup := check_env(request), flush=True)
-    if checkup.problems:
+    print(report := check_env(resolved), flush=True)
+    if report.problems:
         raise DrqnError(f"{arguments.env} is not ready to train.")
 
 
 def sweep(arguments: Namespace) -> None:
-    from ..launch.grid import make_cells
+    from ..tools.grid import make_cells
 
     jobs = arguments.jobs and parse_value("jobs", arguments.jobs, values.count(1, 4096))
     given = {
@@ -100,10 +100,10 @@ def sweep(arguments: Namespace) -> None:
         for cell in cells:
             print(shlex.join(["drqn", "train", *cell.arguments()]))
         return
-    from ..launch.sweep import sweep
+    from ..tools.sweep import sweep
 
     sweep(cells, jobs)
-    notice(f"To compare them: drqn plot {shlex.quote(str(cells[0].folder.path.parent))}")
+    log(f"To compare them: drqn plot {shlex.quote(str(cells[0].folder.path.parent))}")
 
 
 def plot(arguments: Namespace) -> None:
@@ -128,16 +128,16 @@ def plot(arguments: Namespace) -> None:
 
 
 def scale(arguments: Namespace) -> None:
-    from ..launch.scale import scale
+    from ..tools.scale import scale
 
     out = Path(arguments.out or time.strftime("runs/scale-%Y%m%d-%H%M%S")).expanduser()
     settings = arguments.preset, arguments.config, _settings(arguments)
     print(scale(*settings, arguments.actors, arguments.warm_up, arguments.measure, out))
-    notice(f"Wrote scale.md, scale.csv and scale.png in {out}.")
+    log(f"Wrote scale.md, scale.csv and scale.png in {out}.")
 
 
 def bench(arguments: Namespace) -> None:
-    from ..launch.bench import bench
+    from ..tools.bench import bench
 
     keep_freed_memory()  # as the roles' own processes do
     found = bench(arguments.preset, arguments.config, _settings(arguments), arguments.measure)

@@ -4,8 +4,8 @@ import os
 import sys
 from collections.abc import Sequence
 
+from ..common.config.settings import REDIS_URL_VARIABLE
 from ..common.errors import exit_status
-from ..common.settings import REDIS_URL_VARIABLE
 from ..common.startup import check_system, collect_garbage_rarely
 from . import commands
 from .parser import parse

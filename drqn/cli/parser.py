@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
-from ..common import values
+from ..common.config import values
+from ..common.config.rules import flag
+from ..common.config.settings import RULES, Settings
 from ..common.errors import DrqnError, suggestion
-from ..common.rules import flag
-from ..common.settings import RULES, Settings
 from ..presets import DEFAULT, load_preset
 from ..presets.defaults import RESNET
 

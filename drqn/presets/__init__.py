@@ -4,8 +4,8 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+from ..common.config.settings import parse_settings
 from ..common.errors import DrqnError, suggestion
-from ..common.settings import parse_settings
 
 DEFAULT = "pong"
 FILES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}

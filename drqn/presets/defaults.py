@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from ..common import layout
-from ..common.records import Profile
+from ..common.types import Profile
 
 LARGEST_NATURE_IMAGE = 256  # pixels a side; beyond it, the layer after the convolutions is huge
 SMALLEST_CONV_PICTURE = 16  # below it, a perceptron does as well and is faster
@@ -21,7 +21,7 @@ ATARI: dict[str, Any] = {"num_envs": 64, "weight_interval": 25, "average_updates
 
 # Clipping would change what a user's own rewards ask for, so they are rescaled. The core is not
 # shown them, so that the policy can be used where there are none.
-OWN_ENVIRONMENT = {
+CUSTOM_ENVIRONMENT = {
     "flicker": 0.0,
     "standardize": True,
     "rewards": "rescaled",
@@ -29,13 +29,13 @@ OWN_ENVIRONMENT = {
     "core_inputs": "action",
     "average_updates": 100,
 }
-OWN_IMAGES = {
+CUSTOM_IMAGES = {
     "hidden_size": 256,
     "epsilon_steps": 100_000,
     "learning_starts": 5_000,
     "total_steps": 2_000_000,
 }
-OWN_VECTORS = {
+CUSTOM_VECTORS = {
     "encoder": "mlp",
     "core": "gru",  # learns short memories in a third of the updates that an LSTM needs
     "hidden_size": 96,
@@ -56,17 +56,17 @@ OWN_VECTORS = {
 }
 
 
-def defaults_for(found: Profile, is_atari: bool, asked: Collection[str]) -> dict[str, Any]:
-    spaces = found.spaces
+def defaults_for(profile: Profile, is_atari: bool, asked: Collection[str]) -> dict[str, Any]:
+    spaces = profile.spaces
     if is_atari:
         return ATARI | ({} if spaces.is_image else {"encoder": "mlp"})
-    own = OWN_ENVIRONMENT | {"normalize_rewards": "reward_scale" not in asked}
+    own = CUSTOM_ENVIRONMENT | {"normalize_rewards": "reward_scale" not in asked}
     if spaces.is_image:
         nature = max(spaces.obs_shape) <= LARGEST_NATURE_IMAGE
-        return own | OWN_IMAGES | {"encoder": "nature" if nature else "conv"}
+        return own | CUSTOM_IMAGES | {"encoder": "nature" if nature else "conv"}
     for offset, leaf, _ in layout.leaves(spaces.source):
         if (axis := layout.picture_axis(leaf, SMALLEST_CONV_PICTURE)) is not None:
-            cells = found.sample[:, offset : offset + layout.size(leaf)]
+            cells = profile.sample[:, offset : offset + layout.size(leaf)]
             if layout.is_picture(cells.reshape(-1, *leaf["shape"]), axis):
-                return own | OWN_IMAGES | {"encoder": "conv"}
-    return own | OWN_VECTORS
+                return own | CUSTOM_IMAGES | {"encoder": "conv"}
+    return own | CUSTOM_VECTORS

@@ -17,7 +17,7 @@ STAGES = {  # the roles that do it, and what its ceiling is
 
 
 @dataclass(frozen=True, slots=True)
-class Stage:
+class StageRate:
     """In environment steps a second, if one core did nothing else. None if it never ran."""
 
     name: str
@@ -32,15 +32,15 @@ class Stage:
 
 @dataclass(frozen=True, slots=True)
 class Bench:
-    stages: list[Stage]
-    actor: Stage  # all that one actor does to play, against the bare environments
-    whole: Stage  # against the stages, spread perfectly over the CPUs
+    stages: list[StageRate]
+    actor: StageRate  # all that one actor does to play, against the bare environments
+    whole: StageRate  # against the stages, spread perfectly over the CPUs
     bottleneck: str  # the costliest stage, of that role if there is one
     busiest_role: str | None  # None if all CPUs are full
 
     @staticmethod
-    def of(stages: list[Stage], whole: Measurement, cpus: int, on_gpu: bool) -> "Bench":
-        def of_role(role: str) -> list[Stage]:
+    def of(stages: list[StageRate], whole: Measurement, cpus: int, on_gpu: bool) -> "Bench":
+        def of_role(role: str) -> list[StageRate]:
             return [stage for stage in stages if role in STAGES[stage.name][0]]
 
         playing = sum(
@@ -54,8 +54,8 @@ class Bench:
         suspects = stages if full else of_role(whole.bottleneck)
         return Bench(
             stages,
-            Stage("one actor", 1 / playing, stages[0].ceiling),
-            Stage("the whole", whole.steps_per_second, ceiling),
+            StageRate("one actor", 1 / playing, stages[0].ceiling),
+            StageRate("the whole", whole.steps_per_second, ceiling),
             max(suspects, key=lambda stage: stage.seconds).name,
             None if full else whole.bottleneck,
         )
@@ -73,7 +73,7 @@ class Bench:
         return "\n".join(lines)
 
 
-def _line(stage: Stage, work: str, meaning: str) -> str:
+def _line(stage: StageRate, work: str, meaning: str) -> str:
     if not (stage.steps_per_second and stage.ceiling):
         return f"{stage.name:16}  too rare to time; raise --measure"
     rates = f"{stage.steps_per_second:12,.0f}{stage.ceiling:12,.0f}"

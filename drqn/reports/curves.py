@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from ..common.errors import DrqnError, suggestion
-from ..common.notices import notice
-from ..common.records import Array
+from ..common.log import log
+from ..common.types import Array
 from ..runs.metrics import TAGS
 from .files import check_ours, save_figure, write_csv
 from .groups import Run, find_runs, group
@@ -59,7 +59,7 @@ def _series(run: Run, x: str, y: str) -> Array:
     """[rows, 2]."""
     points = [(row[x], row[y]) for row in run.rows() if row.get(y) is not None]
     if not points:
-        notice(f"{run.folder.path} has logged no {y} yet, and is left out.")
+        log(f"{run.folder.path} has logged no {y} yet, and is left out.")
     return np.array(points, float)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from ..common.errors import DrqnError, blaming
+from ..common.errors import DrqnError, wrap_errors
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 SIGNATURE = "drawn by drqn"  # in a figure's metadata
@@ -17,7 +17,7 @@ def check_ours(path: Path, last_columns: str) -> None:
     """Refuses to replace a figure, or a CSV file with other columns, that drqn did not write."""
     if not (path.exists() or path.is_symlink()):
         return
-    with blaming(f"Reading {path}"), path.open("rb") as file:
+    with wrap_errors(f"Reading {path}"), path.open("rb") as file:
         start = file.read(2000).decode("latin-1")
     is_table = start.partition("\r\n")[0].endswith(last_columns) and start.startswith("group,")
     if not (is_table if path.suffix == ".csv" else SIGNATURE in start):
@@ -25,7 +25,7 @@ def check_ours(path: Path, last_columns: str) -> None:
 
 
 def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
-    with blaming(f"Writing {path}"), path.open("w", newline="", encoding="utf-8") as file:
+    with wrap_errors(f"Writing {path}"), path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         writer.writerows([list(rows[0]), *(map(_cell, row.values()) for row in rows)])
 
@@ -39,5 +39,5 @@ def save_figure(path: Path, figure: Figure) -> None:
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
-    with blaming(f"Writing {path}"), rc_context({"svg.fonttype": "none"}):
+    with wrap_errors(f"Writing {path}"), rc_context({"svg.fonttype": "none"}):
         figure.savefig(path, dpi=120, metadata={"Description": SIGNATURE})

@@ -8,9 +8,9 @@ from typing import Any
 
 from msgspec import DecodeError, json
 
+from ..common.config.rules import Scope
 from ..common.errors import DrqnError
-from ..common.notices import notice
-from ..common.rules import Scope
+from ..common.log import log
 from ..runs.experiment import Experiment
 from ..runs.folder import METRICS, RunFolder
 
@@ -80,7 +80,7 @@ def _one_for_each_seed(runs: list[Run]) -> list[Run]:
     kept: dict[int, Run] = {}
     for run in sorted(runs, key=Run.env_steps, reverse=True):
         if (first := kept.setdefault(run.experiment.settings.seed, run)) is not run:
-            notice(f"{run.folder.path} repeats {first.folder.path}, seed and all, and is left out.")
+            log(f"{run.folder.path} repeats {first.folder.path}, seed and all, and is left out.")
     return list(kept.values())
 
 

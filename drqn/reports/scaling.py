@@ -5,7 +5,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from ..common.errors import DrqnError, blaming
+from ..common.errors import DrqnError, wrap_errors
 from .files import save_figure, write_csv
 
 
@@ -49,7 +49,7 @@ class ScalingReport:
                 raise DrqnError(f"{path} would be overwritten; choose another --out.")
 
     def begin(self) -> None:
-        with blaming(f"Creating {self.folder}"):
+        with wrap_errors(f"Creating {self.folder}"):
             self.folder.mkdir(parents=True, exist_ok=True)
 
     def add(self, new: Measurement) -> None:
@@ -57,7 +57,7 @@ class ScalingReport:
         ideal = first.steps_per_second * new.actors / first.actors
         self._measurements.append(replace(new, efficiency=ideal and new.steps_per_second / ideal))
         write_csv(self._csv, [asdict(measurement) for measurement in self._measurements])
-        with blaming(f"Writing {self._table}"):
+        with wrap_errors(f"Writing {self._table}"):
             self._table.write_text(f"{self}\n", "utf-8")
         save_figure(self._plot, self._figure())
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from msgspec import DecodeError, Struct, json
 
+from ..common.custom_code import Code, Hashes, digest, holds, read_code
 from ..common.errors import DrqnError, describe
-from ..common.notices import notice_once
-from ..common.own_code import Code, Hashes, digest, holds, read_code
+from ..common.log import log_once
 from .folder import CODE_RECORD, RunFolder
 
 
@@ -90,7 +90,7 @@ def check_code(run: RunFolder, code: Code, modules: list[str], allowed: bool) ->
         return
     problem = f"{run.path} was trained with other code than that of {', '.join(changed[:5])} now"
     if allowed:
-        notice_once(f"{problem}, which --env-dir asks for.")
+        log_once(f"{problem}, which --env-dir asks for.")
         return
     raise DrqnError(
         f"{problem}. To use today's, give --env-dir {code.folder or 'FOLDER'}; for the run's own "

@@ -8,8 +8,8 @@ from typing import Any
 
 import tomli_w
 
+from ..common.config.settings import RULES, Settings, parse_settings
 from ..common.errors import DrqnError, describe
-from ..common.settings import RULES, Settings, parse_settings
 
 FORMAT_VERSION = 2  # of the run folder as a whole
 LARGEST_FILE = 1_000_000  # bytes

@@ -10,8 +10,8 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
-from ..common.notices import figure
-from ..common.settings import Settings
+from ..common.config.settings import Settings
+from ..common.log import format_score
 from .metrics import Row
 
 LIVE_SECONDS = 0.5
@@ -24,7 +24,7 @@ def _number(value: float | None, form: str) -> str:
 
 def _score(row: Row) -> dict[str, str]:
     if (score := row["actor_return_mean"]) is not None:
-        return {"exploring actors' score": figure(score)}
+        return {"exploring actors' score": format_score(score)}
     return {"reward a step": _number(row["actor_reward_mean"], ".3g")}
 
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..common.rules import Scope
-from ..common.settings import RULES, Settings
+from ..common.config.rules import Scope
+from ..common.config.settings import RULES, Settings
 from .code import read_record
 from .config import read_config, restore_settings
 from .folder import RunFolder

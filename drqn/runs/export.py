@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from ..common.errors import DrqnError, blaming
+from ..common.errors import DrqnError, wrap_errors
 from ..common.networks.network import masked
 from ..common.networks.one_step import OneStep
 from .saved import load_network
@@ -26,8 +26,8 @@ class Greedy(nn.Module):
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         q, state = self.step(*inputs[:4])
-        for legal in inputs[4:]:
-            q = masked(q, legal)
+        for action_mask in inputs[4:]:
+            q = masked(q, action_mask)
         return q.argmax(1), q, state
 
 
@@ -58,7 +58,7 @@ def export(
         example.append(torch.ones(2, spaces.num_actions, dtype=torch.bool))
     batch = torch.export.Dim("batch")
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # of packages that we do not use
-    with blaming(f"Exporting to {target}"), warnings.catch_warnings(action="ignore"):
+    with wrap_errors(f"Exporting to {target}"), warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             Greedy(step).eval(),
             tuple(example),

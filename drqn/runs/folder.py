@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 import psutil
 
 from ..common.errors import DrqnError, describe
-from ..common.notices import notice
+from ..common.log import log
 from .config import Config, read_config
 
 if TYPE_CHECKING:
@@ -118,7 +118,7 @@ class RunFolder:
             try:
                 return read_checkpoint(path)
             except DamagedCheckpointError as error:
-                notice(error)
+                log(error)
         raise DrqnError(f"{self.path} holds no usable checkpoint.")
 
     def best_checkpoint(self) -> "Checkpoint":
@@ -149,14 +149,14 @@ class RunFolder:
         was, files = self._path, (Path(file.path) for file in psutil.Process().open_files())
         if moved := next((file for file in files if _is_at(lock, file)), None):
             self._path = moved.parent
-            notice(f"{was} has been moved, so the run goes on in {self._path}.")
+            log(f"{was} has been moved, so the run goes on in {self._path}.")
             return
         # Not in its old place, which the user may have cleared for another run.
         names = (Path(f"{was}-rescued{f'-{n}' * (n > 1)}") for n in count(1))
         place = next(name for name in names if not name.exists())
         self._path, self._lock = place, _take_lock(place)
         lock.close()
-        notice(f"{was} has been deleted, so the run goes on in {place}.")
+        log(f"{was} has been deleted, so the run goes on in {place}.")
         self.describe(self._description)
 
 

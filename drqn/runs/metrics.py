@@ -34,7 +34,7 @@ TAGS = {  # CleanRL's names, where it has one
 }
 
 
-class Journal:
+class AppendFile:
     """A file to append to. What a full disk refuses is kept, and written once there is room."""
 
     def __init__(self, folder: RunFolder, name: str) -> None:
@@ -53,11 +53,11 @@ class MetricsLog:
         if folder.metrics.exists():
             lines = folder.metrics.read_bytes().splitlines(keepends=True)
             write_atomically(folder.metrics, (x for x in lines if _is_within(x, env_steps)))
-        self._rows = Journal(folder, METRICS)
+        self._rows = AppendFile(folder, METRICS)
         # TensorBoard reads a folder's files in the order of their names.
         seconds, nanoseconds = divmod(time.time_ns(), 10**9)
         name = f"events.out.tfevents.{seconds}.{nanoseconds:09d}"
-        self._events = RecordWriter(Journal(folder, name))
+        self._events = RecordWriter(AppendFile(folder, name))
         self._add_event(file_version="brain.Event:2")
         self._add_event(step=env_steps + 1, session_log=SessionLog(status=SessionLog.START))
 

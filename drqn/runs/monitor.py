@@ -9,9 +9,9 @@ from statistics import fmean
 import numpy as np
 from msgspec.structs import replace
 
-from ..common.notices import notice_once
-from ..common.ports import Shift
-from ..common.records import STATISTICS, ActorReport, LearnerReport, Progress, ReplayReport
+from ..common.interfaces import WorkReport
+from ..common.log import log_once
+from ..common.types import STATISTICS, ActorReport, LearnerReport, Progress, ReplayReport
 from .metrics import Row
 
 RECENT_EPISODES = 100
@@ -41,14 +41,14 @@ class Monitor:
         self._first_step, self._scores_count_from = before.env_steps, math.inf
         self._actors: dict[int, ActorReport] = {}
         self._sums, self._summed = np.zeros(len(STATISTICS)), 0  # since the last row
-        self._shifts: deque[tuple[float, Shift]] = deque()
+        self._recent_work: deque[tuple[float, WorkReport]] = deque()
         self._counts = deque([(time.monotonic(), before.env_steps)])
 
-    def absorb(self, shifts: Iterable[Shift]) -> None:
+    def absorb(self, reports: Iterable[WorkReport]) -> None:
         now = time.monotonic()
-        for shift in shifts:
-            self._shifts.append((now, shift))
-            match report := shift.report:
+        for work in reports:
+            self._recent_work.append((now, work))
+            match report := work.report:
                 case ActorReport():
                     self._actors[report.index] = report
                     self._scores += report.scores
@@ -59,13 +59,13 @@ class Monitor:
                     self._sums += np.sum(report.statistics, axis=0)
                     self._summed += len(report.statistics)
                     if report.remark:
-                        notice_once(report.remark)
+                        log_once(report.remark)
                 case ReplayReport():
                     self.replay = report
                     self._counts.append((now, report.progress.env_steps))
         self._open_scores()
         self._reward_mean = self._reward / self._played if self._played else self._reward_mean
-        for recent in (self._shifts, self._counts):
+        for recent in (self._recent_work, self._counts):
             while len(recent) > 2 and recent[0][0] < now - self._recent:
                 recent.popleft()
 
@@ -127,7 +127,7 @@ class Monitor:
     def _busy_shares(self) -> dict[str, float]:
         shares = {}
         for kind, role in ROLES.items():
-            shifts = [shift for _, shift in self._shifts if isinstance(shift.report, kind)]
-            busy = ratio(sum(s.busy_seconds for s in shifts), sum(s.seconds for s in shifts))
+            reports = [work for _, work in self._recent_work if isinstance(work.report, kind)]
+            busy = ratio(sum(s.busy_seconds for s in reports), sum(s.seconds for s in reports))
             shares[role] = round(busy or 0.0, 3)
         return shares

@@ -10,17 +10,17 @@ import joblib
 
 from ..actors.agent import Agent
 from ..actors.environments.atari import MOST_NO_OPS
-from ..actors.environments.task import Task, load_task
+from ..actors.environments.factory import EnvFactory, load_env
 from ..actors.evaluation import Evaluation, bootstrap_interval, play_episodes
 from ..actors.policy import Policy
-from ..actors.profile import profile
-from ..common.errors import DrqnError, blaming
+from ..actors.profile import profile_env
+from ..common.config.settings import RULES, Settings, parse_settings, parse_value
+from ..common.config.values import choice, count
+from ..common.custom_code import read_code
+from ..common.errors import DrqnError, wrap_errors
 from ..common.networks.network import Network, restored_network
 from ..common.networks.threads import one_thread
-from ..common.own_code import read_code
 from ..common.seeds import Purpose, stream
-from ..common.settings import RULES, Settings, parse_settings, parse_value
-from ..common.values import choice, count
 from ..learner.average import policy_weights
 from ..learner.checkpoint import Checkpoint
 from .code import check_code, find_code
@@ -73,7 +73,7 @@ def code_folder(
 def load_network(run_dir: Place, checkpoint: str, env_dir: Place | None) -> Network:
     """Of the user's code, only that of the network itself is needed."""
     run, folder = open_run(run_dir, checkpoint), RunFolder(run_dir)
-    if modules := run.settings.own_modules(network_only=True):
+    if modules := run.settings.custom_modules(network_only=True):
         code = read_code(modules, code_folder(folder, run.settings, modules, env_dir))
         check_code(folder, code, modules, allowed=env_dir is not None)
         code.load(modules)
@@ -85,7 +85,7 @@ def load_policy(
 ) -> Policy:
     """The policy of a run's `latest` or `best` checkpoint."""
     network = load_network(run_dir, checkpoint, env_dir)
-    with blaming("Reading the checkpoint's spaces"):
+    with wrap_errors("Reading the checkpoint's spaces"):
         return Policy(network)
 
 
@@ -111,39 +111,39 @@ def evaluate(
             changes[f"eval_{name}"] = parse_value(name, value, RULES[f"eval_{name}"].parse)
     steps = parse_value("video_steps", video_steps, count(1, 30_000))
     run, folder = open_run(run_dir, checkpoint, needs_env=True), RunFolder(run_dir)
-    settings, modules = replace(run.settings, **changes), run.settings.own_modules()
-    task = load_task(settings, code_folder(folder, settings, modules, env_dir))
-    check_code(folder, task.code, modules, allowed=env_dir is not None)
-    found = profile(task, settings, steps=1)
-    apart = settings.isolate_envs or bool(found.clash)
+    settings, modules = replace(run.settings, **changes), run.settings.custom_modules()
+    factory = load_env(settings, code_folder(folder, settings, modules, env_dir))
+    check_code(folder, factory.code, modules, allowed=env_dir is not None)
+    profile = profile_env(factory, settings, steps=1)
+    apart = settings.isolate_envs or bool(profile.clash)
     run = replace(run, settings=replace(settings, isolate_envs=apart))
     if video is not None:
         from .video import record  # its libraries are slow to import
 
-        record(video, run.network(), task, steps, wipe_memory, found.draws)
-    whole = score(run, task)
+        record(video, run.network(), factory, steps, wipe_memory, profile.draws)
+    whole = score(run, factory)
     if not wipe_memory:
         return whole
-    return replace(score(run, task, wipe_memory), return_mean_with_memory=whole.return_mean)
+    return replace(score(run, factory, wipe_memory), return_mean_with_memory=whole.return_mean)
 
 
-def score(run: SavedRun, task: Task, wipe_memory: bool = False) -> Evaluation:
+def score(run: SavedRun, factory: EnvFactory, wipe_memory: bool = False) -> Evaluation:
     settings, header, network = run.settings, run.checkpoint.header, run.network()
     episodes, epsilon, limit = (
         settings.eval_episodes,
         settings.eval_epsilon,
         settings.eval_max_steps,
     )
-    envs = min(episodes, MOST_PROCESSES if settings.isolate_envs else MOST_ENVIRONMENTS)
-    arena_rng, rng = stream(settings.seed, Purpose.EVALUATION).spawn(2)
-    with blaming(f"Evaluation in {settings.env}"), one_thread():
-        threads = min(envs, joblib.cpu_count())
-        with closing(task.arena(settings, envs, arena_rng, threads, limit)) as arena:
-            header.check_spaces(arena.spaces)
-            agent, endless = Agent(network, envs), _endless_after(run, task)
-            played = play_episodes(arena, agent, episodes, epsilon, rng, wipe_memory, endless)
+    copies = min(episodes, MOST_PROCESSES if settings.isolate_envs else MOST_ENVIRONMENTS)
+    env_rng, rng = stream(settings.seed, Purpose.EVALUATION).spawn(2)
+    with wrap_errors(f"Evaluation in {settings.env}"), one_thread():
+        threads = min(copies, joblib.cpu_count())
+        with closing(factory.flickering_env(settings, copies, env_rng, threads, limit)) as envs:
+            header.check_spaces(envs.spaces)
+            agent, endless = Agent(network, copies), _endless_after(run, factory)
+            played = play_episodes(envs, agent, episodes, epsilon, rng, wipe_memory, endless)
     # ALE counts a game's no-ops towards its limit.
-    least = (limit or math.inf) - task.is_atari * math.ceil(MOST_NO_OPS / settings.frame_skip)
+    least = (limit or math.inf) - factory.is_atari * math.ceil(MOST_NO_OPS / settings.frame_skip)
     ends = zip(played.lengths, played.terminated, strict=False)
     return Evaluation(
         returns=played.returns,
@@ -158,9 +158,9 @@ def score(run: SavedRun, task: Task, wipe_memory: bool = False) -> Evaluation:
     )
 
 
-def _endless_after(run: SavedRun, task: Task) -> float:
+def _endless_after(run: SavedRun, factory: EnvFactory) -> float:
     """The steps past which nothing that is known of an episode says that it will end."""
-    if run.settings.eval_max_steps or task.is_atari or task.entry.max_episode_steps:
+    if run.settings.eval_max_steps or factory.is_atari or factory.entry.max_episode_steps:
         return math.inf
     progress = run.checkpoint.header.progress
     return progress.episodes and ENDLESS_FACTOR * progress.env_steps / progress.episodes

@@ -13,16 +13,16 @@ import torch
 from PIL import Image, ImageDraw, ImageFont
 
 from ..actors.agent import Agent, Choice
-from ..actors.environments.arena import Arena
-from ..actors.environments.camera import Camera
-from ..actors.environments.task import Task
+from ..actors.environments.factory import EnvFactory
+from ..actors.environments.flicker import FlickeringEnv
+from ..actors.environments.rendering import RenderingEnv
 from ..actors.evaluation import forgetful
 from ..common import layout
-from ..common.errors import DrqnError, blaming
+from ..common.errors import DrqnError, wrap_errors
 from ..common.networks.network import Network
-from ..common.networks.scale import true_values
-from ..common.records import ILLEGAL, Array, Spaces
+from ..common.networks.value_scale import true_values
 from ..common.seeds import Purpose, stream
+from ..common.types import ILLEGAL, Array, Spaces
 
 SIDE, MARGIN, CAPTION = 208, 8, 22  # pixels
 MOST_BARS = 18
@@ -33,7 +33,7 @@ FONT = ImageFont.load_default(12)
 def record(
     path: str | os.PathLike[str],
     network: Network,
-    task: Task,
+    factory: EnvFactory,
     steps: int,
     wipe_memory: bool,
     draws: bool,
@@ -44,29 +44,29 @@ def record(
         raise DrqnError(
             f"--video must be an .mp4 or .gif file in a folder that exists, not {path}."
         )
-    with blaming(f"Recording {target}"):
-        camera = Camera(task, network.settings, draws)
-        write(target, _frames(network, camera, steps, wipe_memory), 20 if task.is_atari else 5)
+    with wrap_errors(f"Recording {target}"):
+        camera = RenderingEnv(factory, network.settings, draws)
+        write(target, _frames(network, camera, steps, wipe_memory), 20 if factory.is_atari else 5)
 
 
 def _frames(
-    network: Network, camera: Camera, steps: int, wipe_memory: bool
+    network: Network, camera: RenderingEnv, steps: int, wipe_memory: bool
 ) -> Iterator[Image.Image]:
     settings, spaces, score = network.settings, network.spaces, 0.0
-    arena_rng, rng = stream(settings.seed, Purpose.EVALUATION).spawn(2)
+    env_rng, rng = stream(settings.seed, Purpose.EVALUATION).spawn(2)
     agent = Agent(network, 1)
-    with closing(Arena(camera, 1, settings.flicker, arena_rng)) as arena:
+    with closing(FlickeringEnv(camera, 1, settings.flicker, env_rng)) as envs:
         for step in range(steps):
-            percepts, screen = arena.percepts, camera.render()
-            score += percepts.prev_reward[0]
-            shown = forgetful(percepts) if wipe_memory else percepts
+            inputs, screen = envs.inputs, camera.render()
+            score += inputs.prev_reward[0]
+            shown = forgetful(inputs) if wipe_memory else inputs
             choice = agent.choose(shown, settings.eval_epsilon, rng)
             truth = _picture(camera.clear, spaces) if screen is None else Image.fromarray(screen)
             bars = _bars(choice, _in_rewards(choice.q[0], step, network))
             values = "logits" if settings.on_policy else "Q-values"
             captions = f"step {step}, score {score:g}", "what the agent saw", values
-            yield _compose([truth, _picture(percepts.obs[0], spaces), bars], captions)
-            if arena.step(choice.actions):
+            yield _compose([truth, _picture(inputs.obs[0], spaces), bars], captions)
+            if envs.step(choice.actions):
                 return
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from drqn.launch.redis_binary import redis_server
+from drqn.distributed.redis_binary import redis_server
 
 pytestmark = pytest.mark.cluster
 
@@ -58,7 +58,7 @@ class Hosts:
         return self("exec", host, "ps", "-ww", "-eo", "args")
 
     def actors(self):
-        return [self.processes(host).count("ray::ActorHost") for host in ("head", *WORKERS)]
+        return [self.processes(host).count("ray::ActorWorker") for host in ("head", *WORKERS)]
 
     def signal(self, name, pattern):
         listed = self("exec", "head", "ps", "-ww", "-eo", "pid,args")
@@ -120,8 +120,8 @@ def test_training_spreads_over_workers_and_outlasts_the_loss_of_one(hosts):
     listening = hosts("exec", "head", "ss", "--no-header", "--listening", "--tcp", "-np")
     (redis,) = (line.split()[3] for line in listening.splitlines() if "redis-server" in line)
     assert redis.startswith("10.77.0.10:")
-    knock = f"exec 3<>/dev/tcp/{redis.replace(':', '/')}; echo PING >&3; head -1 <&3"
-    assert hosts("exec", "worker1", "bash", "-c", knock).startswith("-NOAUTH")
+    check_reachable = f"exec 3<>/dev/tcp/{redis.replace(':', '/')}; echo PING >&3; head -1 <&3"
+    assert hosts("exec", "worker1", "bash", "-c", check_reachable).startswith("-NOAUTH")
     for host in ("head", *WORKERS):  # both secrets are 64 hex digits
         assert not re.search(r"\b[0-9a-f]{64}\b", hosts.processes(host))
     stranger = on_head("env", "RAY_AUTH_TOKEN=wrong", *command[:-1], "other")

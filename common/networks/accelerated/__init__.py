@@ -1,0 +1,1 @@
+"""Shortcuts for the CPU, which change no value or gradient."""

@@ -1,0 +1,1 @@
+"""Cores, which are a network's memory."""

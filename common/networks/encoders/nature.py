@@ -1,0 +1,74 @@
+"""The convolutions of DQN (Mnih and others, Nature 2015)."""
+
+import torch
+from torch import Tensor, nn
+
+from ...config.settings import Settings
+from ...types import Spaces
+from ..accelerated.repeats import Repeats, convolve, find_repeats
+from ..precision import active_dtype
+from .base import Encoder, FlattenMap, image_channels
+
+PIXEL_SCALE = 64  # about the spread of pixel values
+
+
+def patches(frames: Tensor) -> Tensor:
+    """uint8 [N, H, W, C] -> [N, 16 C, H / 4, W / 4]: each 4×4 patch becomes channels.
+
+    On these, a 2×2 convolution equals the usual 8×8 one of stride 4, and runs twice as fast.
+    """
+    count, height, width, channels = frames.shape
+    rows, columns = height // 4, width // 4
+    if torch.compiler.is_exporting():  # ONNX cannot view bytes as words
+        cells = frames[:, : 4 * rows, : 4 * columns].float().reshape(count, rows, 4, columns, -1)
+        return cells.transpose(2, 3).flatten(3).permute(0, 3, 1, 2)
+    lines = frames[:, : 4 * rows, : 4 * columns].contiguous().flatten(2)
+    words = lines.view(torch.int32).view(count, rows, 4, columns, channels)  # 4 bytes a move
+    return words.transpose(2, 3).flatten(3).contiguous().view(torch.uint8).permute(0, 3, 1, 2)
+
+
+class Foreground(nn.Module):
+    """Patches less the background, beside which a ball of three pixels would go unnoticed."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        super().__init__()
+        self.background = nn.Parameter(patches(torch.zeros(1, *shape, dtype=torch.uint8)).float())
+
+    def forward(self, frames: Tensor) -> Tensor:
+        dtype = active_dtype(frames.device)
+        return patches(frames).to(dtype).sub_(self.background.to(dtype)).div_(PIXEL_SCALE)
+
+
+class Layers(nn.Sequential):
+    @property
+    def convs(self) -> list[nn.Conv2d]:
+        return [layer for layer in self if isinstance(layer, nn.Conv2d)]
+
+    def forward(self, features: Tensor | Repeats) -> Tensor:
+        if isinstance(features, Repeats):
+            return convolve(features, self.convs)
+        maps: Tensor = super().forward(features)  # type: ignore[no-untyped-call]
+        return maps
+
+
+class NatureCnn(Encoder):
+    fixed: Foreground
+    learned: Layers
+
+    def __init__(self, spaces: Spaces, settings: Settings) -> None:
+        channels = 16 * settings.frame_stack * image_channels(spaces, "nature")
+        layers = Layers()
+        for conv in (nn.Conv2d(channels, 32, 2), nn.Conv2d(32, 64, 4, 2), nn.Conv2d(64, 64, 3)):
+            assert conv.bias is not None
+            nn.init.kaiming_normal_(conv.weight, nonlinearity="relu")
+            nn.init.zeros_(conv.bias)
+            layers.extend([conv, nn.ReLU(inplace=True)])
+        super().__init__(Foreground(spaces.obs_shape), layers.append(FlattenMap()))
+
+    def initialize(self, sample: Tensor) -> None:
+        if len(sample):
+            self.fixed.background.copy_(patches(sample).median(dim=0).values)
+
+    def condense(self, features: Tensor) -> Tensor | Repeats:
+        repeats = find_repeats(features, self.learned.convs) if features.is_cpu else None
+        return repeats or features

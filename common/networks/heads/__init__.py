@@ -1,0 +1,1 @@
+"""Heads, which turn a core's output into a value for each action."""

@@ -1,0 +1,181 @@
+"""The records that cross between roles.
+
+An episode of n steps is n + 1 rows. Row t holds all that the agent knew before it acted at t: the
+observation, and the action and reward that led to it. The last row is the final observation.
+"""
+
+import math
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Annotated, Any
+
+import numpy as np
+from msgspec import Meta, Struct
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Count = Annotated[int, Meta(ge=0, le=2**53)]  # checked where stored bytes are decoded
+EpisodeId = tuple[int, int, int]  # actor, that actor's incarnation, episode
+
+MOST_NUMBERS, MOST_ACTIONS = 2**23, 2**16
+ILLEGAL = -1e9  # the value of a masked action; finite, so that no product with it is NaN
+NO_ACTION = -1  # the previous action in an episode's first row
+STATISTICS = ("td_loss", "q_mean", "grad_norm")  # of an update
+
+
+class Spaces(Struct, frozen=True):
+    """What a network sees and chooses from."""
+
+    obs_shape: tuple[int, ...]  # an image is (height, width, channels); all else is flat
+    num_actions: int
+    first_action: int = 0  # the environment's number for action 0
+    source: dict[str, Any] = {}  # the environment's observation space; see layout.py
+    joint: dict[str, Any] = {}  # `n` and `start` of each part, if an action has several
+
+    def __post_init__(self) -> None:
+        """They may come from a checkpoint, which must not decide how much memory it is given."""
+        if not 0 < math.prod(self.obs_shape) <= MOST_NUMBERS:
+            raise ValueError(f"an observation must hold from 1 to {MOST_NUMBERS:,} numbers")
+        if not 0 < self.num_actions <= MOST_ACTIONS:
+            raise ValueError(f"there must be from 1 to {MOST_ACTIONS:,} actions")
+
+    @property
+    def is_image(self) -> bool:
+        return len(self.obs_shape) == 3
+
+    @property
+    def obs_dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.uint8 if self.is_image else np.float32)
+
+
+@dataclass(frozen=True, slots=True)
+class AgentInput:
+    """One row from each of N environments."""
+
+    obs: Array  # [N, ...]
+    prev_action: Array  # [N]
+    prev_reward: Array  # [N]
+    action_mask: Array | None = None  # [N, A], under --action-masks
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    """What a little random play shows of an environment, without flicker."""
+
+    spaces: Spaces
+    sample: Array  # of its observations
+    rewards: Array  # of each step
+    step_seconds: float  # of one copy, with no network
+    returns: list[float]  # this and the next two: of each episode that ended
+    lengths: list[int]
+    terminated: list[bool]
+    varies: bool  # whether the observation ever changed
+    repeatable: bool = True  # whether a seed decides the play
+    clash: str | None = None  # why each copy needs a process of its own
+    offers_masks: bool = False
+    stray: str | None = None  # an observation outside its space
+    normalizer: str | None = None  # a wrapper that keeps statistics of its own
+    draws: bool = False  # whether it has the render mode rgb_array
+    declared: tuple[str, ...] = ("the screen", "the game's own")  # its two spaces
+
+
+def not_blank(obs: Array) -> Array:
+    """Which observations hold anything but zeros. [N, ...] -> [N]."""
+    return np.asarray(obs.reshape(len(obs), -1).view(np.uint8).max(axis=1) > 0)
+
+
+class Ending(IntEnum):
+    RUNNING = 0
+    TERMINATED = 1
+    TRUNCATED = 2
+
+
+class ChunkHeader(Struct, frozen=True, array_like=True, gc=False):
+    """All that the replay server needs to know of a chunk."""
+
+    episode: EpisodeId
+    position: Count  # among the episode's chunks
+    rows: Count
+    size: Count  # bytes
+    ending: Ending
+
+    @property
+    def steps(self) -> int:
+        return self.rows - (self.position == 0)
+
+    def fits(self, chunk_length: int) -> bool:
+        """Only an episode's last chunk may be short."""
+        return self.rows == chunk_length or (0 < self.rows < chunk_length and bool(self.ending))
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    header: ChunkHeader
+    payload: bytes
+
+
+class WindowRef(Struct, frozen=True, array_like=True, gc=False):
+    """Where a window's rows are. The first row is `offset` rows into the chunks."""
+
+    chunk_ids: list[bytes]
+    offset: Count
+    burn_in: Count  # steps; 0 in a window that opens an episode
+    steps: Count  # in the loss
+    ending: Ending  # after the last of those steps
+    continues: bool = False  # follows the window in the same place of the previous plan
+    weight: float = 1.0
+    context: Count = 0  # rows before the first that the chunks hold for its stack of frames
+    start: Count = 0  # steps of the episode before the first row
+
+
+class SampleRequest(Struct, frozen=True, array_like=True):
+    """The replay server's choice of windows for one update."""
+
+    serial: int
+    env_steps: int  # of the run, when the plan was made
+    windows: list[WindowRef]
+    episodes: int = 0  # that the run had finished by then
+
+    @property
+    def loss_steps(self) -> int:
+        return sum(window.steps for window in self.windows)
+
+
+class Progress(Struct, frozen=True):
+    """A run's counters, over all its calls."""
+
+    env_steps: int = 0
+    updates: int = 0
+    episodes: int = 0
+    wall_seconds: float = 0.0
+    learning_steps: int = 0  # this and the next two leave out the filling of replay
+    learning_seconds: float = 0.0
+    loss_steps: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class ActorReport:
+    index: int
+    scores: list[tuple[float, int]]  # raw return and length of episodes since the last report
+    epsilon: float | None  # mean over environments; None for a policy that samples
+    weights_version: int
+    steps: int = 0  # this and the next: since the last report
+    reward: float = 0.0
+    envs: int = 0
+    envs_scored: int = 0  # that have ended an episode
+
+
+@dataclass(frozen=True, slots=True)
+class ReplayReport:
+    progress: Progress  # the server knows all of it but `updates` and `wall_seconds`
+    stored_steps: int = 0
+    stored_bytes: int = 0
+    finished: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class LearnerReport:
+    updates: int
+    statistics: list[list[float]]  # the STATISTICS of each update since the last report
+    learning_rate: float
+    remark: str | None = None  # for the user, who never sees what a role's own process prints

@@ -1,0 +1,125 @@
+"""Hands each role its collaborators. Ray and --serial share this one wiring.
+
+Imports are local so that each process loads only what its role needs: torch takes seconds.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ..actors.environments.factory import EnvFactory
+from ..common.config.settings import Settings
+from ..common.seeds import Purpose, stream
+from ..common.types import Progress, Spaces
+from ..replay_server.reader import ReplayReader
+from ..replay_server.server import ReplayServer
+from ..replay_server.store import Address, Store
+from ..replay_server.weights import WeightPublisher, WeightSubscriber
+from ..replay_server.writer import ReplayWriter
+
+if TYPE_CHECKING:
+    from ..actors.actor import Actor
+    from ..learner.learner import Learner
+
+Value = TypeVar("Value")
+
+PATIENCE = 0.05  # seconds that an idle role waits on Redis at a time
+
+
+class Inline(Executor):
+    """Does at once what would otherwise happen in the background."""
+
+    def submit(self, fn: Callable[..., Value], /, *args: Any, **kwargs: Any) -> Future[Value]:
+        future: Future[Value] = Future()
+        future.set_result(fn(*args, **kwargs))
+        return future
+
+
+@dataclass(frozen=True, slots=True)
+class WorkerSpec:
+    """All that a role's process is told."""
+
+    settings: Settings
+    factory: EnvFactory
+    spaces: Spaces
+    before: Progress
+    address: Address
+    device: str
+    learner_threads: int
+    replay_bytes: int
+    generation: int = 0  # counts the restarts of the learner and the server
+
+    def store(self) -> Store:
+        return Store(self.address, 0.0 if self.settings.serial else PATIENCE)
+
+    def background(self) -> Executor:
+        return Inline() if self.settings.serial else ThreadPoolExecutor(1)
+
+    def weight_carrier(self) -> Executor:
+        """An on-policy actor must not play on while new weights are on their way."""
+        return Inline() if self.settings.on_policy else self.background()
+
+
+def make_replay_server(spec: WorkerSpec) -> ReplayServer:
+    rng = stream(spec.settings.seed, Purpose.SAMPLING, spec.before.env_steps)
+    return ReplayServer(
+        spec.store(), spec.settings, spec.replay_bytes, spec.before, spec.generation, rng
+    )
+
+
+def make_actor(spec: WorkerSpec, index: int, attempt: int = 1) -> "Actor":
+    from ..actors.actor import Actor
+    from ..actors.agent import Agent
+    from ..actors.chunk_builder import ChunkBuilder
+    from ..actors.shaping import Shaper, find_shaping
+    from ..common.networks.network import restored_network
+
+    settings, store, count = spec.settings, spec.store(), len(spec.settings.envs_of(index))
+    identity = (index, attempt)
+    replay = ReplayWriter(store, *identity)
+    env_rng, rng = stream(settings.seed, Purpose.ACTING, spec.before.env_steps, *identity).spawn(2)
+    network = restored_network(spec.spaces, settings, None)
+    spaces, shaping = network.stored_spaces, find_shaping(settings, spec.factory)
+    return Actor(
+        index,
+        settings,
+        spec.factory.flickering_env(settings, count, env_rng, repeatable=settings.serial),
+        Agent(network, count),
+        ChunkBuilder(identity, count, settings.chunk_length, spaces, network.core.state_size),
+        Shaper(replay, shaping) if shaping else replay,
+        WeightSubscriber(store, spec.weight_carrier()),
+        rng,
+    )
+
+
+def make_learner(spec: WorkerSpec, tensors: bytes) -> "Learner":
+    import torch
+    from safetensors.torch import load
+
+    from ..common.networks.precision import set_up_gpu
+    from ..learner.batch import BatchBuilder
+    from ..learner.graphs import GraphedUpdate
+    from ..learner.learner import Learner
+    from ..learner.prefetch import Prefetcher
+    from ..learner.update import Update
+
+    store, device = spec.store(), torch.device(spec.device)
+    on_gpu = device.type == "cuda"
+    if on_gpu:
+        # Choosing kernels by their timing would make a serial run unrepeatable.
+        set_up_gpu(spec.settings, spec.spaces, device, repeatable=spec.settings.serial)
+    update = Update(spec.spaces, spec.settings, device)
+    update.restore(load(tensors))
+    replay = ReplayReader(store, spec.settings, spec.generation)
+    network = update.online
+    builder = BatchBuilder(spec.settings, network.stored_spaces, network.core.state_size, on_gpu)
+    launcher = GraphedUpdate(update, device) if on_gpu else update
+    return Learner(
+        spec.settings,
+        update,
+        spec.before,
+        Prefetcher(replay, builder, launcher, spec.background),
+        replay,
+        WeightPublisher(store, spec.weight_carrier()),
+    )

@@ -1,0 +1,1 @@
+"""The commands around training: `check-env`, `sweep`, `bench` and `scale`."""

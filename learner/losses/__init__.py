@@ -1,0 +1,1 @@
+"""Losses, and the returns that they fit values to."""
