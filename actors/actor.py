@@ -8,16 +8,19 @@ from safetensors.torch import load
 
 from ..common.config.settings import Settings
 from ..common.interfaces import ChunkSink, WeightSource
-from ..common.types import ActorReport, Array
+from ..common.timers import timed
+from ..common.types import ActorReport
 from .agent import Agent
 from .chunk_builder import ChunkBuilder
 from .environments.flicker import FlickeringEnv
-from .exploration import SCHEDULES, HeldNoise, RunClock, sample_softmax
+from .exploration import Selector
 
 LONGEST_ROUND = 2  # seconds, so that a slow environment is not taken for a hung one
 
 
 class Actor:
+    """The role that plays some environments, and writes what happens to replay."""
+
     def __init__(
         self,
         index: int,
@@ -27,18 +30,18 @@ class Actor:
         builder: ChunkBuilder,
         replay: ChunkSink,
         weights: WeightSource,
-        rng: np.random.Generator,
+        selector: Selector,
     ) -> None:
-        self._index, self._settings, self._rng = index, settings, rng
+        self._index, self._settings, self._selector = index, settings, selector
         self._envs, self._agent, self._builder = envs, agent, builder
         self._replay, self._weights = replay, weights
-        self._noise = HeldNoise(envs.count, settings.hold_steps, rng)
         self._version = -1
         self._scores: list[tuple[float, int]] = []
         self._scored = np.zeros(envs.count, bool)
         self._reward, self._reported = 0.0, 0
         self.steps = 0  # played so far
 
+    @timed("weight delivery")
     def wait(self) -> bool:
         room = self._replay.has_room()  # first, since new weights may come while it waits
         if arrived := self._weights.poll():
@@ -47,10 +50,12 @@ class Actor:
                 self._agent.load(load(part))
         return room and self._version >= 0
 
+    @timed("acting")
     def step(self) -> None:
-        epsilon, began, played = self._epsilon(), time.monotonic(), 0
+        self._selector.follow(self._replay.env_steps, self._replay.episodes)
+        began, played = time.monotonic(), 0
         for _ in range(self._settings.round_length):
-            self._act(epsilon)
+            self._act()
             played += self._envs.count
             if not self._settings.serial and time.monotonic() - began > LONGEST_ROUND:
                 break
@@ -58,7 +63,8 @@ class Actor:
 
     def report(self) -> ActorReport:
         scores, self._scores = self._scores, []
-        epsilon = None if self._settings.on_policy else float(self._epsilon().mean())
+        self._selector.follow(self._replay.env_steps, self._replay.episodes)
+        epsilon = None if self._selector.epsilon is None else float(self._selector.epsilon.mean())
         played = self.steps - self._reported, self._reward
         self._reward, self._reported = 0.0, self.steps
         counts = self._envs.count, int(self._scored.sum())
@@ -67,20 +73,11 @@ class Actor:
     def close(self) -> None:
         self._envs.close()
 
-    def _epsilon(self) -> Array:
-        schedule = SCHEDULES[self._settings.exploration]
-        now = RunClock(self._replay.env_steps, self._replay.episodes)
-        return schedule(self._settings, self._index, now)
-
-    def _act(self, epsilon: Array) -> None:
+    def _act(self) -> None:
         inputs = self._agent.preprocess(self._envs.inputs)
-        q, state_before = self._agent.q_values(inputs)
-        if self._settings.on_policy:
-            actions, log_prob = sample_softmax(q, self._rng)
-            self._builder.add(inputs, state_before, log_prob)
-        else:
-            actions = self._noise.choose(q, epsilon, inputs.prev_action, inputs.action_mask)
-            self._builder.add(inputs, state_before)
+        values, state_before = self._agent.q_values(inputs)
+        actions, extras = self._selector(values, inputs)
+        self._builder.add(inputs, state_before, extras)
         finished = self._envs.step(actions)
         self.steps += self._envs.count
         self._reward += float(self._envs.inputs.prev_reward.sum())

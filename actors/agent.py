@@ -8,40 +8,46 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..common.networks.accelerated import accelerate
 from ..common.networks.network import Network
 from ..common.networks.one_step import OneStep
+from ..common.networks.weights import assign, cast_for_inference
 from ..common.types import ILLEGAL, AgentInput, Array
 from .exploration import epsilon_greedy, with_gumbel_noise
 
 
 class Choice(NamedTuple):
+    """The actions of N environments, and the values that they were chosen by."""
+
     actions: Array  # [N]
     q: Array  # [N, A]
 
 
 class Agent:
+    """A network with the recurrent states of N environments."""
+
     def __init__(self, network: Network, count: int) -> None:
-        network.cast_for_acting()
-        self._step, self._settings = OneStep(network), network.settings
+        cast_for_inference(network)
+        self._step, self._samples = OneStep(accelerate(network)), network.head.is_policy
         self._memory = self._step.empty_memory(count)
 
     @property
     def state(self) -> Array:
-        """The core's, after the latest row. [N, S]."""
+        """The core's state [N, S] after the latest row."""
         return self._memory.core.numpy()
 
     def load(self, weights: Mapping[str, Tensor]) -> None:
-        self._step.network.assign(weights)
-        self._step.hold_weights()
+        assign(self._step.network, weights)
+        self._step.refresh()
 
     @torch.inference_mode()
     def preprocess(self, inputs: AgentInput) -> AgentInput:
-        """A row as replay holds it."""
+        """The inputs as replay holds them."""
         return replace(inputs, obs=self._step.preprocess(torch.from_numpy(inputs.obs)).numpy())
 
     @torch.inference_mode()
     def q_values(self, inputs: AgentInput) -> tuple[Array, Array]:
-        """Take in one perceived row. Returns its Q-values [N, A] and the state before it [N, S]."""
+        """Takes in a preprocessed row, and gives its values [N, A] and the state before it."""
         frames, action, reward = map(
             torch.from_numpy, (inputs.obs, inputs.prev_action, inputs.prev_reward)
         )
@@ -52,7 +58,7 @@ class Agent:
         return values, before.numpy()
 
     def choose(self, inputs: AgentInput, epsilon: float, rng: np.random.Generator) -> Choice:
-        """Take in one row as the environment gave it, and act as the trained policy does."""
+        """Takes in a row as the environment gave it, and acts as the trained policy does."""
         q, _ = self.q_values(self.preprocess(inputs))
-        preferences = with_gumbel_noise(q, rng) if self._settings.on_policy else q
+        preferences = with_gumbel_noise(q, rng) if self._samples else q
         return Choice(epsilon_greedy(preferences, epsilon, rng, inputs.action_mask), q)

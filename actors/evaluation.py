@@ -17,6 +17,8 @@ NOTICE_SECONDS = 10
 
 @dataclass(frozen=True, slots=True)
 class Evaluation:
+    """A policy's scores, and the conditions under which it played."""
+
     returns: list[float]
     lengths: list[int]
     return_mean: float
@@ -52,6 +54,8 @@ class Evaluation:
 
 @dataclass(slots=True)
 class Episodes:
+    """The episodes that an evaluation has played."""
+
     returns: list[float] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)
     terminated: list[bool] = field(default_factory=list)
@@ -59,7 +63,7 @@ class Episodes:
 
 
 def forgetful(inputs: AgentInput) -> AgentInput:
-    """As if each row began an episode: no state, earlier frames, previous action or reward."""
+    """The inputs as if each began an episode, with no state, previous action or reward."""
     none = np.full_like(inputs.prev_action, NO_ACTION)
     return replace(inputs, prev_action=none, prev_reward=np.zeros_like(inputs.prev_reward))
 
@@ -73,7 +77,7 @@ def play_episodes(
     wipe_memory: bool = False,
     endless_after: float = np.inf,
 ) -> Episodes:
-    """Each environment has a quota, since the first episodes to end are the short ones.
+    """Plays a quota of episodes in each environment, as the first to end are the short ones.
 
     Play is abandoned if none has ended for a minute, and for `endless_after` steps.
     """

@@ -1,94 +1,103 @@
-"""How actors choose actions: ε-greedy with a schedule of ε, or by sampling a policy."""
+"""Action selectors: ε-greedy with a schedule of ε, and sampling from a policy."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from ..common.config.settings import Settings
-from ..common.types import NO_ACTION, Array
+from ..common.config.learning import ActingSettings
+from ..common.types import NO_ACTION, AgentInput, Array
 
 
 def epsilon_greedy(
-    q: Array, epsilon: Array | float, rng: np.random.Generator, action_mask: Array | None = None
+    q: Array, epsilon: Array | float, rng: np.random.Generator, mask: Array | None = None
 ) -> Array:
-    """[N, A] -> [N]. The values of illegal actions must be the lowest already."""
+    """The best actions [N] by values [N, A], or random legal ones with probability ε."""
     explores = rng.random(len(q)) < epsilon
-    return np.where(
-        explores, random_actions(len(q), q.shape[1], rng, action_mask), q.argmax(axis=1)
-    )
+    return np.where(explores, random_actions(len(q), q.shape[1], rng, mask), q.argmax(axis=1))
 
 
-def random_actions(
-    count: int, actions: int, rng: np.random.Generator, action_mask: Array | None
-) -> Array:
-    if action_mask is None:
+def random_actions(count: int, actions: int, rng: np.random.Generator, mask: Array | None) -> Array:
+    if mask is None:
         return rng.integers(actions, size=count)
-    return np.asarray((action_mask + rng.random(action_mask.shape)).argmax(axis=1))
-
-
-class HeldNoise:
-    """ε-greedy in which a random action lasts from 1 to `longest` steps, or to the episode's end.
-
-    ε is still the share of steps that are random.
-    """
-
-    def __init__(self, count: int, longest: int, rng: np.random.Generator) -> None:
-        self._longest, self._rng = longest, rng
-        self._left = np.zeros(count, np.int64)
-
-    def choose(
-        self, q: Array, epsilon: Array, prev_action: Array, action_mask: Array | None = None
-    ) -> Array:
-        if self._longest == 1:
-            return epsilon_greedy(q, epsilon, self._rng, action_mask)
-        count, mean_length = len(q), (1 + self._longest) / 2
-        holds = (self._left > 0) & (prev_action != NO_ACTION)
-        if action_mask is not None:
-            holds &= action_mask[np.arange(count), prev_action]
-        begins = self._rng.random(count) < epsilon / (epsilon + (1 - epsilon) * mean_length)
-        drawn = begins * self._rng.integers(self._longest, size=count)
-        self._left = np.where(holds, self._left - 1, drawn)
-        return np.where(holds, prev_action, epsilon_greedy(q, begins, self._rng, action_mask))
+    return np.asarray((mask + rng.random(mask.shape)).argmax(axis=1))
 
 
 def with_gumbel_noise(logits: Array, rng: np.random.Generator) -> Array:
-    """The largest of these is a draw from the softmax."""
+    """Noisy logits, of which the largest is a draw from the softmax."""
     return logits + rng.gumbel(size=logits.shape)
 
 
-def sample_softmax(logits: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-    """[N, A] -> actions [N] and their log-probabilities [N]."""
-    actions = with_gumbel_noise(logits, rng).argmax(axis=1)
-    return actions, logits[np.arange(len(logits)), actions] - np.logaddexp.reduce(logits, axis=1)
+class Selection(NamedTuple):
+    """The actions of N environments, and the extra fields that replay holds of each."""
+
+    actions: Array
+    extras: dict[str, Array]
 
 
-class RunClock(NamedTuple):
-    """How far the whole run has come."""
+class Selector:
+    """An actor's way of choosing actions. Illegal ones already have the lowest values."""
 
-    env_steps: int
-    episodes: int  # finished
+    epsilon: Array | None = None  # one number or [N], if it has one to report
 
+    def __init__(self, settings: ActingSettings, env_ids: range, rng: np.random.Generator) -> None:
+        self.settings, self.env_ids, self.rng = settings, np.array(env_ids), rng
 
-def linear(settings: Settings, actor: int, now: RunClock) -> Array:
-    progress = min(1.0, now.env_steps / settings.epsilon_steps)
-    return np.full(len(settings.envs_of(actor)), 1 + progress * (settings.epsilon_end - 1))
+    def follow(self, env_steps: int, episodes: int) -> None:
+        """Takes in the whole run's counts of steps and finished episodes, before each round."""
 
-
-def ladder(settings: Settings, actor: int, now: RunClock) -> Array:
-    """Ape-X's ladder with a rung for each environment, so that even one actor spans all of it."""
-    rungs = np.array(settings.envs_of(actor))
-    return np.asarray(0.4 ** (1 + 7 * rungs / max(1, settings.num_envs - 1)))
+    def __call__(self, values: Array, inputs: AgentInput) -> Selection:
+        raise NotImplementedError
 
 
-def sqrt_geometric(settings: Settings, actor: int, now: RunClock) -> Array:
-    episode = now.episodes + 1
-    epsilon = episode**-0.5 if episode < 100 else 0.1 * 0.9 ** (episode - 99)
-    return np.full(len(settings.envs_of(actor)), epsilon)
+class SoftmaxSelector(Selector):
+    """Samples a policy from its logits, and records each action's log-probability."""
+
+    def __call__(self, values: Array, inputs: AgentInput) -> Selection:
+        actions = with_gumbel_noise(values, self.rng).argmax(axis=1)
+        log_prob = values[np.arange(len(values)), actions] - np.logaddexp.reduce(values, axis=1)
+        return Selection(actions, {"log_prob": log_prob})
 
 
-SCHEDULES: dict[str, Callable[[Settings, int, RunClock], Array]] = {
-    "linear": linear,
-    "ladder": ladder,
-    "sqrt-geometric": sqrt_geometric,
-}
+class EpsilonGreedy(Selector):
+    """ε-greedy, in which a random action is held for 1 to --hold-steps steps.
+
+    ε is still the share of steps that are random. A subclass sets it in `follow`.
+    """
+
+    epsilon: Array
+    _left: Array | int = 0  # steps for which each environment still holds its action
+
+    def __call__(self, values: Array, inputs: AgentInput) -> Selection:
+        epsilon, rng, mask = self.epsilon, self.rng, inputs.action_mask
+        if (longest := self.settings.hold_steps) == 1:
+            return Selection(epsilon_greedy(values, epsilon, rng, mask), {})
+        count, held = len(values), inputs.prev_action
+        holds = (self._left > 0) & (held != NO_ACTION)
+        if mask is not None:
+            holds &= mask[np.arange(count), held]
+        begins = rng.random(count) < epsilon / (epsilon + (1 - epsilon) * (1 + longest) / 2)
+        self._left = np.where(holds, self._left - 1, begins * rng.integers(longest, size=count))
+        return Selection(np.where(holds, held, epsilon_greedy(values, begins, rng, mask)), {})
+
+
+class LinearEpsilon(EpsilonGreedy):
+    """An ε that falls from 1 to --epsilon-end over --epsilon-steps."""
+
+    def follow(self, env_steps: int, episodes: int) -> None:
+        progress = min(1.0, env_steps / self.settings.epsilon_steps)
+        self.epsilon = np.array(1 + progress * (self.settings.epsilon_end - 1))
+
+
+class EpsilonLadder(EpsilonGreedy):
+    """Ape-X's fixed values of ε, with one for each environment, so that one actor spans all."""
+
+    def follow(self, env_steps: int, episodes: int) -> None:
+        self.epsilon = 0.4 ** (1 + 7 * self.env_ids / max(1, self.settings.num_envs - 1))
+
+
+class SqrtGeometricEpsilon(EpsilonGreedy):
+    """An ε of 1/√n in the run's nth episode, which from the hundredth on falls geometrically."""
+
+    def follow(self, env_steps: int, episodes: int) -> None:
+        n = episodes + 1
+        self.epsilon = np.array(n**-0.5 if n < 100 else 0.1 * 0.9 ** (n - 99))

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from ..common.errors import DrqnError
+from ..common.networks.accelerated import accelerate
 from ..common.networks.network import Network
 from ..common.networks.one_step import OneStep
 from ..common.seeds import Purpose, stream
@@ -18,22 +19,24 @@ State = tuple[Array, Array]  # memory [N, S] and the previous actions [N]
 
 
 class Policy:
-    """`act` follows one environment and remembers its episode; `predict` remembers nothing."""
+    """A trained policy. `act` follows one environment's episode; `predict` remembers nothing."""
 
     def __init__(self, network: Network) -> None:
         self._spaces, self._settings = network.spaces, network.settings
         self.read = ObservationReader(network.spaces)  # to the array that the network takes
-        self._step = OneStep(network)
+        self._step = OneStep(accelerate(network))
         self._rng = stream(network.settings.seed, Purpose.EVALUATION)
         self._state: State | None = None
-        self._sees_reward = bool(network.history_mask[-1]) and network.settings.uses("core_inputs")
+        self._sees_reward = (
+            "reward" in network.settings.core_inputs and network.settings.core != "none"
+        )
 
     def reset(self) -> None:
-        """Call it when a new episode begins."""
+        """Forgets the episode. Call it when a new one begins."""
         self._state = None
 
     def act(self, obs: Any, reward: float | None = None, action_mask: Any = ...) -> Any:
-        """Greedy, unless it was trained on-policy: then it samples.
+        """The next action, which is greedy, or sampled if the policy was trained on-policy.
 
         `reward` is the last step's, if the policy was trained to see it. A mask of None allows
         every action.
@@ -87,7 +90,7 @@ class Policy:
                 legal_actions(self._spaces, mask, self._settings.mask_layout) for mask in masks
             ]
             q = np.where(action_mask, q, ILLEGAL)
-        if self._settings.on_policy and not deterministic:
+        if self._step.network.head.is_policy and not deterministic:
             q = with_gumbel_noise(q, self._rng)
         choices = q.argmax(axis=1)
         return env_actions(self._spaces, choices), (memory, choices)

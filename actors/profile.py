@@ -29,13 +29,13 @@ PATIENCE = 5  # seconds, after which the user hears what is taking so long
 
 
 def random_choice(envs: FlickeringEnv, rng: np.random.Generator) -> Array:
-    """The same whether masks are off or allow everything."""
+    """Random legal actions, which are the same whether masks are off or allow everything."""
     shape, action_mask = (envs.count, envs.spaces.num_actions), envs.inputs.action_mask
     return random_actions(*shape, rng, np.ones(shape, bool) if action_mask is None else action_mask)
 
 
 class _Profiler:
-    """One copy of an environment."""
+    """Profiles one copy of an environment."""
 
     def __init__(self, factory: EnvFactory, settings: Settings) -> None:
         self._factory, self._settings = factory, replace(settings, isolate_envs=False)

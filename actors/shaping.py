@@ -5,10 +5,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..common.codec import rows_of, with_rows
+from ..common.codec import ChunkSpec, rows_of, with_rows
 from ..common.config.settings import Settings
 from ..common.errors import DrqnError, wrap_errors
-from ..common.interfaces import ChunkSink
 from ..common.registry import load_custom
 from ..common.types import Array, Chunk, Ending, EpisodeId
 from .environments.factory import EnvFactory
@@ -23,7 +22,7 @@ MOVE_COST = 0.01
 
 
 def assault_bonus(actions: Array, rewards: Array) -> Array:
-    """The ResNet-LSTM report's: time left to live, a recent shot, and a cost for each move."""
+    """Assault's hand-made bonus: time left to live, a recent shot, and a cost for each move."""
     t = np.arange(len(actions))
     latest_shot = np.maximum.accumulate(np.where(np.isin(actions, SHOTS), t, -np.inf))
     survival = (len(actions) - t) / 10_000
@@ -44,24 +43,13 @@ def find_shaping(settings: Settings, factory: EnvFactory) -> Shaping | None:
 
 
 class Shaper:
-    """A way into replay that holds each episode back until it ends: a bonus may depend on that."""
+    """Adds bonuses to chunks. It holds an episode back until it ends, which a bonus may need."""
 
-    def __init__(self, replay: ChunkSink, shaping: Shaping) -> None:
-        self._replay, self._shaping = replay, shaping
+    def __init__(self, shaping: Shaping, spec: ChunkSpec) -> None:
+        self._shaping, self._spec = shaping, spec
         self._held: dict[EpisodeId, list[Chunk]] = defaultdict(list)
 
-    @property
-    def env_steps(self) -> int:
-        return self._replay.env_steps
-
-    @property
-    def episodes(self) -> int:
-        return self._replay.episodes
-
-    def has_room(self) -> bool:
-        return self._replay.has_room()
-
-    def write(self, chunks: Sequence[Chunk], steps_played: int) -> None:
+    def __call__(self, chunks: Sequence[Chunk]) -> list[Chunk]:
         shaped = []
         for chunk in chunks:
             header = chunk.header
@@ -73,10 +61,10 @@ class Shaper:
                     f"--shaping needs whole episodes, and one has passed {LONGEST_EPISODE:,} "
                     "steps; give the environment a time limit."
                 )
-        self._replay.write(shaped, steps_played)
+        return shaped
 
     def _shape(self, episode: list[Chunk]) -> list[Chunk]:
-        rows = np.concatenate([rows_of(chunk.payload) for chunk in episode])
+        rows = np.concatenate([rows_of(chunk.payload, self._spec) for chunk in episode])
         actions, rewards = rows["prev_action"][1:].copy(), rows["prev_reward"][1:].copy()
         with wrap_errors("The --shaping function"):
             bonus = np.asarray(self._shaping(actions, rewards), np.float32)

@@ -30,11 +30,11 @@ TIE = 1e-4  # between two values, which fp32's rounding may put in either order
 
 def by_evaluation(run):
     rng, agent, rows, values = np.random.default_rng(0), Agent(run.network(), 1), [], []
-    with closing(find_env(run.settings.env).flickering_env(run.settings, 1, rng)) as arena:
+    with closing(find_env(run.settings.env).flickering_env(run.settings, 1, rng)) as envs:
         for _ in range(STEPS):
-            rows.append(replace(arena.inputs, obs=arena.inputs.obs.copy()))
-            values.append(agent.choose(arena.inputs, 0.0, rng).q[0])
-            arena.step(values[-1].argmax(keepdims=True))
+            rows.append(replace(envs.inputs, obs=envs.inputs.obs.copy()))
+            values.append(agent.choose(envs.inputs, 0.0, rng).q[0])
+            envs.step(values[-1].argmax(keepdims=True))
     return rows, np.array(values)
 
 
@@ -88,11 +88,13 @@ def by_gpu_learner(run, rows):
     starts = (action == NO_ACTION).nonzero()[1:, 0].tolist()
     with pretence:
         network = training_network(run, device)
-        embedding = torch.cat([network.embed([network.prepare(part)]) for part in obs.split(250)])
+        embedding = torch.cat([network.embed(network.features(part)) for part in obs.split(250)])
         episodes = (x[:, None].tensor_split(starts) for x in (embedding, action, reward))
         state = torch.zeros(1, network.core.state_size, device=device)
-        values = [network.unroll(*episode, state)[0] for episode in zip(*episodes, strict=True)]
-    return torch.cat(values)[:, 0, : network.spaces.num_actions].cpu().numpy()
+        values = [
+            network(*episode, state)[0].action_values for episode in zip(*episodes, strict=True)
+        ]
+    return torch.cat(values)[:, 0].cpu().numpy()
 
 
 def compare(name, values, expected):

@@ -1,4 +1,4 @@
-"""Trains on the gridworld while its processes are killed, Ray's own and the keeper among them."""
+"""Trains on the gridworld while its processes are killed, Ray's own and the supervisor too."""
 
 import argparse
 import json
@@ -16,7 +16,12 @@ import psutil
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 SURVIVED = ["actor", "learner", "replay server", "Redis"]
-FATAL = ["driver", "keeper", "Ray's GCS", "Ray's raylet"]  # after which the same command resumes
+FATAL = [
+    "driver",
+    "supervisor",
+    "Ray's GCS",
+    "Ray's raylet",
+]  # after which the same command resumes
 TOTAL_STEPS = 2_000_000
 SCORE = 9.0
 

@@ -27,7 +27,7 @@ WORKLOAD = (
     f"--batch-size 32 --trace-length 20 --burn-in 0 --replay-ratio {RATIO} --num-envs 64 "
     "--hidden-size 512 --sampling uniform --target-interval 100 --weight-interval 50 "
     "--advantage-learning 0 --num-actors 1 --gamma 0.99 --learning-rate 5e-4 "
-    "--no-hl-gauss --expectile 0.5 --sticky 0 --learning-starts 4000 --average-updates 1 "
+    "--q-head scalar --expectile 0.5 --sticky 0 --learning-starts 4000 --average-updates 1 "
     "--eval-episodes 0"
 )
 ENCODERS = {"nature": "--encoder nature", "resnet18": "--resnet-components 0 --resnet-channels 0"}

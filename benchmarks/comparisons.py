@@ -1,4 +1,4 @@
-"""What benchmarks/methods.py runs. Each arm is a call of `drqn.train`."""
+"""What benchmarks/methods.py runs. Each arm is a set of settings."""
 
 from dataclasses import dataclass
 
@@ -6,12 +6,11 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Comparison:
     name: str
-    title: str
     shared: dict
     arms: dict  # label -> settings
     seeds: tuple = (1, 2, 3)
     episodes: int = 1000  # of each evaluation
-    flickers: tuple = (None,)  # to evaluate at; None is the run's own
+    flickers: tuple = ()  # at which to draw the policies' scores, in place of learning curves
     random_play: bool = True
 
 
@@ -61,15 +60,13 @@ QMDP_NETWORKS = presets("qmdp", "qmdp-fixed", "qmdp-gru")
 COMPARISONS = [
     Comparison(
         "gridworld",
-        "Limited gridworld",
         {"preset": "gridworld"},
         {"lstm": {}, "none": {"core": "none", "serial": True}},
     ),
-    Comparison("assault", "Flickering Assault", {"max_time": "40m"}, presets("assault"), (0,), 30),
-    Comparison("bowling", "Flickering Bowling", {"max_time": "25m"}, presets("bowling"), (0,), 30),
+    Comparison("assault", {"max_time": "40m"}, presets("assault"), (0,), 30),
+    Comparison("bowling", {"max_time": "25m"}, presets("bowling"), (0,), 30),
     Comparison(
         "bowling-coarse",
-        "16 frames a step",
         COARSE_BOWLING,
         presets("bowling"),
         (0,),
@@ -78,13 +75,11 @@ COMPARISONS = [
     ),
     Comparison(
         "drqn",
-        "Gridworld, flicker 0.5",
         SMALL_DRQN,
         presets("drqn-random", "drqn-sequential") | STACKS,
     ),
     Comparison(
         "generalisation",
-        "Gridworld, trained without flicker",
         SMALL_DRQN | {"flicker": 0},
         presets("drqn-random") | {"dqn-4": STACKS["dqn-4"]},
         episodes=400,
@@ -93,7 +88,6 @@ COMPARISONS = [
     ),
     Comparison(
         "shaping",
-        "Assault, the report's methods",
         SMALL_REPORT,
         {
             f"{rewards}-{name}": {"preset": f"assault-{rewards}"} | schedule
@@ -106,7 +100,6 @@ COMPARISONS = [
     *(
         Comparison(
             f"qmdp-{game.lower()}",
-            f"{game}, masked RAM",
             {"env": f"ALE/{game}-v5", "total_steps": 200_000, "serial": True},
             QMDP_NETWORKS,
             seeds=(1,),
@@ -116,7 +109,6 @@ COMPARISONS = [
     ),
     Comparison(
         "qmdp-gridworld",
-        "Gridworld, policy gradient",
         GRIDWORLD | {"gamma": 0.9, "num_envs": 32, "batch_size": 32, "total_steps": 400_000},
         QMDP_NETWORKS,
     ),

@@ -12,7 +12,7 @@ ROLES = {
     "ray::LearnerWorker": "learner",
     "ray::ReplayWorker": "replay server",
     "redis-server": "Redis",
-    "distributed.supervisor": "keeper",
+    "distributed.supervisor": "supervisor",
     "gcs_server": "Ray's GCS",
     "raylet/raylet": "Ray's raylet",
 }

@@ -24,7 +24,7 @@ from msgspec import msgpack
 from safetensors.torch import save
 
 import drqn
-from drqn.common.codec import ROW, ChunkDecoder, ChunkEncoder
+from drqn.common.codec import ROW, ChunkDecoder, ChunkEncoder, ChunkSpec
 from drqn.common.config.settings import RULES, Settings, parse_settings
 from drqn.common.types import ChunkHeader, Ending, Progress, Spaces
 from drqn.distributed.services import private_services
@@ -37,6 +37,7 @@ from drqn.runs.folder import RunFolder
 
 MOST_SECONDS, MOST_GROWTH_MB = 5, 500
 SPACES, STATE, ROWS = Spaces((6, 6, 1), 3), 4, 8
+SPEC = ChunkSpec(SPACES, ROWS, ROW, STATE, np.dtype(np.float16))
 ODD = [None, True, 0, -1, 2, 2**31, 2**63, 10**400, 0.5, 1e308, "", "1e999999", "٣", "²", "\0"]
 ODD += ["nan", "a:b", "(" * 500, "9" * 5000, "\ud800", [], [[]], [1, 1], [-1, -4], {}, {"a": 1}]
 ODD += [
@@ -72,16 +73,18 @@ def mutated(value, rng):
     return value
 
 
-def chunk(rng):
-    rows = np.zeros(rng.randint(1, ROWS), ROW)
+def chunk(rng, row=ROW):
+    rows = np.zeros(rng.randint(1, ROWS), row)
     rows["visible"] = [rng.random() < 0.7 for _ in rows]
     frames = np.full((rows["visible"].sum(), *SPACES.obs_shape), rng.randrange(256), np.uint8)
-    payload = ChunkEncoder().encode(rows, frames, np.zeros(STATE), np.ones((len(rows), 3), bool))
+    payload = ChunkEncoder(SPEC).encode(
+        rows, frames, np.zeros(STATE), np.ones((len(rows), 3), bool)
+    )
     return ChunkHeader((0, 0, rng.randrange(3)), 0, len(rows), len(payload), Ending(1)), payload
 
 
 def chunks(stack, folder):
-    decoder = ChunkDecoder(SPACES, STATE, ROWS)
+    decoder = ChunkDecoder(SPEC)
 
     def attempt(rng):
         payload = chunk(rng)[1]
@@ -99,13 +102,14 @@ def replay(stack, folder):
     watch, store, path = RedisMonitor(address), Store(address), folder / "replay.chunks"
 
     def attempt(rng):
-        page = msgpack.encode([chunk(rng) for _ in range(3)])
+        content = rng.choice([archive.FORMAT, archive.FORMAT, *archive.EARLIER_FORMATS])
+        row = ROW if content == archive.FORMAT else archive.EARLIER_ROW
+        page = msgpack.encode([chunk(rng, row) for _ in range(3)])
         page = damaged(page, rng) if (inside := rng.random() < 0.8) else page
-        content = rng.choice([archive.FORMAT, archive.FORMAT_1])
         content += archive.FRAME.pack(len(page), zlib.crc32(page)) + page
         path.write_bytes(content if inside else damaged(content, rng))
         watch.open(Progress())
-        archive.import_replay(store, path, 10**6, ChunkDecoder(SPACES, STATE, ROWS))
+        archive.import_replay(store, path, 10**6, ChunkDecoder(SPEC))
 
     return attempt
 
@@ -123,7 +127,7 @@ def checkpoints(stack, folder):
         seed = rng.choice(seeds)
         fields = json.loads(msgspec.json.encode(seed.header))
         header = json.dumps(mutated(fields, rng))
-        metadata = {"format_version": rng.choice("1233"), "header": header}
+        metadata = {"format_version": rng.choice("1234444"), "header": header}
         content = save(seed.tensors, metadata | {"crc32": _checksum(header, seed.tensors)})
         path.write_bytes(content if rng.random() < 0.9 else damaged(content, rng))
         drqn.load_policy(folder / "run")

@@ -23,7 +23,9 @@ from safetensors.torch import save
 from drqn.actors.chunk_builder import ChunkBuilder
 from drqn.actors.environments.factory import find_env
 from drqn.common.config.settings import Settings
-from drqn.common.networks.network import Network
+from drqn.common.networks.network import Network, make_core
+from drqn.common.networks.storage import chunk_spec
+from drqn.common.networks.weights import acting_weights
 from drqn.common.startup import keep_freed_memory
 from drqn.common.types import Chunk, Progress
 from drqn.distributed.roles import PATIENCE, Inline
@@ -33,7 +35,6 @@ from drqn.learner.batch import BatchBuilder, chunk_ids
 from drqn.learner.graphs import GraphedUpdate
 from drqn.learner.prefetch import Prefetcher
 from drqn.presets import load_preset
-from drqn.presets.defaults import RESNET
 from drqn.replay_server.monitor import RedisMonitor
 from drqn.replay_server.reader import ReplayReader
 from drqn.replay_server.server import ReplayServer
@@ -42,24 +43,28 @@ from drqn.replay_server.weights import WeightPublisher, WeightSubscriber
 from drqn.replay_server.writer import ReplayWriter
 
 ENDLESS = {"num_actors": 1, "learning_starts": 0, "total_steps": 10**12}
-PONG = Settings(**RESNET | load_preset("pong") | ENDLESS)  # with frames in replay, as for a GPU
+PONG = Settings(**load_preset("pong") | ENDLESS)  # with frames in replay, as for a GPU
 ROUND = PONG.num_envs * PONG.round_length
-SECONDS = 10
+SECONDS, ROUNDS, SIZES, REPEATS = 10, 512, (10**5, 10**6, 10**7), 5000
 
 
-def record(rounds=512):
+def spec_of(spaces):
+    return chunk_spec(spaces, PONG, make_core(spaces, PONG))
+
+
+def record():
     """The spaces, and the chunks of each round of one actor's random play."""
     rng, envs = np.random.default_rng(0), PONG.num_envs
-    arena = find_env(PONG.env).flickering_env(PONG, envs, rng)
+    games = find_env(PONG.env).flickering_env(PONG, envs, rng)
     state = rng.normal(size=(envs, 2 * PONG.hidden_size))
-    recorder, tape = ChunkBuilder((0, 0), envs, PONG.chunk_length, arena.spaces, state.shape[1]), []
-    for _ in range(rounds):
+    builder, tape = ChunkBuilder((0, 0), envs, spec_of(games.spaces)), []
+    for _ in range(ROUNDS):
         for _ in range(PONG.round_length):
-            recorder.add(arena.inputs, state)
-            if endings := arena.step(rng.integers(arena.spaces.num_actions, size=envs)):
-                recorder.end(endings, state)
-        tape.append(recorder.take())
-    return arena.spaces, tape
+            builder.add(games.inputs, state, {})
+            if finished := games.step(rng.integers(games.spaces.num_actions, size=envs)):
+                builder.end(finished, state)
+        tape.append(builder.take())
+    return games.spaces, tape
 
 
 def replayed(tape, actor):
@@ -80,21 +85,21 @@ def new_server(store, settings):
 
 
 def consume(reader, rng):
-    if plan := reader.next_request():
-        reader.fetch(chunk_ids(plan))
-        reader.update_priorities(plan, rng.random(len(plan.windows)).tolist())
+    if request := reader.next_request():
+        reader.fetch(chunk_ids(request))
+        reader.update_priorities(request, rng.random(len(request.windows)).tolist())
 
 
 def cost(address, spaces, tape):
     print("| Stored steps | Insert and evict, µs a round | Sample, fetch and reprioritise, µs |")
-    for size in (10**5, 10**6, 10**7):
+    for size in SIZES:
         with closing(RedisMonitor(address)) as watch:
             watch.open(Progress())
             insert, sample = _time_full_replay(Store(address), tape, size)
         print(f"| {size:,} | {insert:.0f} | {sample:.0f} |", flush=True)
 
 
-def _time_full_replay(store, tape, size, repeats=5000):
+def _time_full_replay(store, tape, size):
     settings = replace(PONG, replay_steps=size, replay_ratio=0)
     server, reader = new_server(store, settings), ReplayReader(store, settings, 0)
     writer, rounds, rng = ReplayWriter(store, 0, 1), replayed(tape, 0), np.random.default_rng(0)
@@ -108,8 +113,8 @@ def _time_full_replay(store, tape, size, repeats=5000):
 
     microseconds(lambda: writer.write(next(rounds), ROUND), int(1.1 * size / ROUND))
     assert server.report().stored_steps > 0.97 * size
-    inserting = microseconds(lambda: writer.write(next(rounds), ROUND), repeats)
-    return inserting, microseconds(lambda: consume(reader, rng), repeats)
+    inserting = microseconds(lambda: writer.write(next(rounds), ROUND), REPEATS)
+    return inserting, microseconds(lambda: consume(reader, rng), REPEATS)
 
 
 def serve(address, settings):
@@ -145,8 +150,8 @@ def act(address, settings, tape, weights):
 def ceiling(address, spaces, tape):
     weights = {"none": b"-"}
     for name in ("pong", "pong-cpu"):
-        network = Network(spaces, Settings(**RESNET | load_preset(name)).in_effect())
-        weights[name] = save(network.acting_weights(trained=True))
+        network = Network(spaces, Settings(**load_preset(name)).in_effect())
+        weights[name] = save(acting_weights(network, trained=True))
     print("| Ratio | Weights, MB | Steps/s | Redis's core | Server's core | Bytes in, out a step |")
     for ratio, name in ((1, "none"), (6, "none"), (6, "pong"), (6, "pong-cpu")):
         settings = replace(PONG, num_actors=16, num_envs=16 * PONG.num_envs, replay_ratio=ratio)
@@ -198,7 +203,7 @@ def batches(address, spaces, tape):
         server = multiprocessing.get_context("fork").Process(target=serve, args=(address, settings))
         server.start()
         stack.callback(server.kill)
-        builder = BatchBuilder(settings, spaces, 2 * settings.hidden_size, for_gpu=True)
+        builder = BatchBuilder(settings, spec_of(spaces), for_gpu=True)
         if not torch.cuda.is_available():  # only a GPU's driver can pin memory
             stack.enter_context(mock.patch.object(builder, "_for_gpu", False))
         reader = ReplayReader(store, settings, 0)
@@ -215,14 +220,16 @@ def _drain(prefetcher, reader, timed, seconds):
     def busy():
         return np.array([sum(process.cpu_times()[:2]) for process in timed])
 
-    before, deadline, plans, loss_steps = busy(), time.monotonic() + seconds, 0, 0
+    before, deadline, requests, loss_steps = busy(), time.monotonic() + seconds, 0, 0
     while time.monotonic() < deadline:
         if taken := prefetcher.take():
-            plan, launch = taken
-            reader.update_priorities(plan, launch()())
-            plans, loss_steps = plans + 1, loss_steps + plan.loss_steps
+            request, launch = taken
+            reader.update_priorities(request, launch()())
+            requests, loss_steps = requests + 1, loss_steps + request.loss_steps
     cores = " | ".join(f"{share:.2f}" for share in (busy() - before) / seconds)
-    return f"| {loss_steps / PONG.replay_ratio / seconds:,.0f} | {plans / seconds:,.0f} | {cores} |"
+    return (
+        f"| {loss_steps / PONG.replay_ratio / seconds:,.0f} | {requests / seconds:,.0f} | {cores} |"
+    )
 
 
 def main():

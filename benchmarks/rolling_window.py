@@ -18,26 +18,29 @@ from drqn.actors.agent import Agent
 from drqn.actors.environments.factory import find_env
 from drqn.common.codec import ROW, ChunkEncoder
 from drqn.common.config.settings import Settings
-from drqn.common.networks.network import initial_network
+from drqn.common.networks.build import initial_network
+from drqn.common.networks.storage import chunk_spec
+from drqn.common.networks.weights import cast_for_inference
 
 STEPS = 32  # played, and the windows in an update
+REPEATS = 12
 
 
 def play(settings):
-    """Percepts of one environment, from the middle of a game."""
+    """The inputs of one environment, from the middle of a game."""
     rng = np.random.default_rng(0)
-    arena, seen = find_env(settings.env).flickering_env(settings, 1, rng), []
+    envs, seen = find_env(settings.env).flickering_env(settings, 1, rng), []
     for _ in range(100 + STEPS + settings.core_window):
-        arena.step(rng.integers(arena.spaces.num_actions, size=1))
-        seen.append(arena.inputs)
-    return arena.spaces, seen[100:]
+        envs.step(rng.integers(envs.spaces.num_actions, size=1))
+        seen.append(envs.inputs)
+    return envs.spaces, seen[100:]
 
 
 def values(network, features, state):
     """[T, B, F] -> [T, B, A]."""
-    embedding = network.embed([features.flatten(0, 1)]).unflatten(0, features.shape[:2])
+    embedding = network.embed(features.flatten(0, 1)).unflatten(0, features.shape[:2])
     nothing = torch.zeros(features.shape[:2])
-    return network.unroll(embedding, nothing.long(), nothing, state)[0]
+    return network(embedding, nothing.long(), nothing, state)[0].action_values
 
 
 def recomputed(network, windows):
@@ -61,23 +64,26 @@ def peak_megabytes(work):
     return np.cumsum([e.nbytes() for e in sorted(events, key=lambda e: e.start_ns())]).max() / 1e6
 
 
-def stored_bytes(frames, state_size):
+def stored_bytes(network, frames, state_size):
     """Of one chunk, as replay holds it, for each step."""
-    return len(ChunkEncoder().encode(np.zeros(STEPS, ROW), frames, np.zeros(state_size))) / STEPS
+    encoder = ChunkEncoder(chunk_spec(network.spaces, network.settings, network.core))
+    return len(encoder.encode(np.zeros(STEPS, ROW), frames, np.zeros(state_size))) / STEPS
 
 
 def compare(length):
-    settings = replace(Settings(**presets.load_preset("assault-vanilla")), core_window=length)
+    settings = replace(
+        Settings(**presets.load_preset("assault-vanilla")).in_effect(), core_window=length
+    )
     spaces, seen = play(settings)
-    frames = np.concatenate([percepts.obs for percepts in seen])
+    frames = np.concatenate([inputs.obs for inputs in seen])
     windows = np.stack([frames[t : t + length] for t in range(STEPS)], 1)
     whole = replace(settings, core_window=0, store_features=False)
     rolling, plain, acting, plain_acting = (
         initial_network(spaces, each, frames) for each in 2 * (settings, whole)
     )
     agent = Agent(acting, 1)
-    plain_acting.cast_for_acting()
-    features = np.concatenate([agent.preprocess(percepts).obs for percepts in seen[:STEPS]])
+    cast_for_inference(plain_acting)
+    features = np.concatenate([agent.preprocess(inputs).obs for inputs in seen[:STEPS]])
     trace, state = torch.from_numpy(features)[:, None], torch.zeros(1, rolling.core.state_size)
 
     @torch.inference_mode()
@@ -92,18 +98,18 @@ def compare(length):
 
     rows = {
         "acting, ms a step": (
-            milliseconds(act_afresh, 12),
+            milliseconds(act_afresh, min(STEPS, REPEATS)),
             milliseconds(lambda t: agent.q_values(agent.preprocess(seen[t])), STEPS),
         ),
         f"gradient of {STEPS} windows, ms": (
             milliseconds(learn_afresh, 1),
-            milliseconds(learn, 50),
+            milliseconds(learn, 4 * REPEATS),
         ),
         "its peak of tensors, MB": (peak_megabytes(learn_afresh), peak_megabytes(learn)),
         "replay, bytes a step, raw": (windows.nbytes / STEPS, features.nbytes / STEPS),
         "replay, bytes a step, compressed": (
-            stored_bytes(windows.swapaxes(0, 1), 0),
-            stored_bytes(features, rolling.core.state_size),
+            stored_bytes(plain, windows.swapaxes(0, 1), 0),
+            stored_bytes(rolling, features, rolling.core.state_size),
         ),
     }
     for name, (theirs, ours) in rows.items():

@@ -1,95 +1,85 @@
 """Chunks as bytes: msgpack around zstd. Blank frames take no room."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import zstandard
 from msgspec import DecodeError, Struct, msgpack
 
-from .config.settings import Settings
 from .errors import DrqnError
+from .timers import timed
 from .types import Array, Spaces
 
-ROW = np.dtype(
-    [
-        ("visible", "?"),
-        ("prev_action", "<i4"),
-        ("prev_reward", "<f4"),
-        # No network sees these two. They are of the action taken at this row.
-        ("log_prob", "<f4"),  # under a policy that samples
-        ("bonus", "<f4"),  # from reward shaping
-    ]
-)
-STATE = np.dtype("<f2")
-STATE_LIMIT = float(np.finfo(STATE).max)
+ROW = np.dtype([("visible", "?"), ("prev_action", "<i4"), ("prev_reward", "<f4")])
+
+
+class ChunkSpec(NamedTuple):
+    """The shapes and types of a run's chunks."""
+
+    spaces: Spaces  # of the frames as they are stored
+    length: int  # rows, of which only an episode's last chunk has fewer
+    row: np.dtype[Any]  # ROW's fields, and then any extra ones
+    state_size: int
+    state: np.dtype[Any]
 
 
 class _Payload(Struct, array_like=True, gc=False):
+    """A chunk's fields as msgpack holds them."""
+
     rows: bytes
     state: bytes
     frames: bytes
-    action_mask: bytes  # a row of bits for each row, if actions are masked
+    mask: bytes  # a row of bits for each row, if actions are masked
 
 
-@dataclass(frozen=True, slots=True)
-class Decoded:
-    """Several chunks, end to end."""
+class Decoded(NamedTuple):
+    """The contents of several chunks, end to end."""
 
-    rows: Array  # [R] of ROW
+    rows: Array  # [R] of the spec's `row`
     frames: Array  # [1 + visible rows, ...]; frames[0] is the blank one
     frame_index: Array  # [R], into frames
     first_row: Array  # [chunks], into rows
     states: Array  # [chunks, S], each from before its chunk's first row
-    action_mask: Array  # [R, A / 8] as packed bits, or [R, 0]
+    mask: Array  # [R, A / 8] as packed bits, or [R, 0]
 
 
 class ChunkEncoder:
-    def __init__(self) -> None:
+    """Turns a chunk's rows, frames and first state into bytes."""
+
+    def __init__(self, spec: ChunkSpec) -> None:
+        self._spec, self._largest = spec, np.finfo(spec.state).max
         self._compressor = zstandard.ZstdCompressor(level=1)
 
+    @timed("compression")
     def encode(
-        self, rows: Array, visible_frames: Array, state: Array, action_mask: Array | None = None
+        self, rows: Array, visible_frames: Array, state: Array, mask: Array | None = None
     ) -> bytes:
         frames = self._compressor.compress(visible_frames.tobytes())
-        stored = state.clip(-STATE_LIMIT, STATE_LIMIT).astype(STATE)
-        bits = b"" if action_mask is None else np.packbits(action_mask, axis=1).tobytes()
+        stored = state.clip(-self._largest, self._largest).astype(self._spec.state)
+        bits = b"" if mask is None else np.packbits(mask, axis=1).tobytes()
         return msgpack.encode(_Payload(rows.tobytes(), stored.tobytes(), frames, bits))
 
 
-def rows_of(payload: bytes) -> Array:
-    return np.frombuffer(msgpack.decode(payload, type=_Payload).rows, ROW)
+def rows_of(payload: bytes, spec: ChunkSpec) -> Array:
+    return np.frombuffer(msgpack.decode(payload, type=_Payload).rows, spec.row)
 
 
 def with_rows(payload: bytes, rows: Array) -> bytes:
-    """The same frames and state under other rows."""
+    """A chunk with the same frames and state, and other rows."""
     chunk = msgpack.decode(payload, type=_Payload)
-    return msgpack.encode(_Payload(rows.tobytes(), chunk.state, chunk.frames, chunk.action_mask))
-
-
-def feature_shape(spaces: Spaces, settings: Settings) -> tuple[int, ...]:
-    """Of the ResNet's last map, or its mean."""
-    sides = (math.ceil(side / (2 << settings.resnet_layers)) for side in spaces.obs_shape[:2])
-    channels = settings.resnet_components or 32 << settings.resnet_layers
-    return *(() if settings.resnet_pool else sides), channels
-
-
-def stored_spaces(spaces: Spaces, settings: Settings) -> Spaces:
-    """What replay holds of an observation: itself, or the ResNet's features. A map is bytes."""
-    if settings.store_features and spaces.is_image:
-        return Spaces(feature_shape(spaces, settings), spaces.num_actions)
-    return spaces
+    return msgpack.encode(_Payload(rows.tobytes(), chunk.state, chunk.frames, chunk.mask))
 
 
 class ChunkDecoder:
-    """Never makes more than `max_rows` frames of a chunk, whatever its bytes claim."""
+    """Turns chunks back into arrays, never larger than the spec allows whatever they claim."""
 
-    def __init__(self, spaces: Spaces, state_size: int, max_rows: int) -> None:
-        self._spaces, self._state_size, self.max_rows = spaces, state_size, max_rows
+    def __init__(self, spec: ChunkSpec) -> None:
+        self.spec, self._spaces = spec, spec.spaces
         self._unpack = msgpack.Decoder(_Payload).decode
         self._decompressor = zstandard.ZstdDecompressor()
 
+    @timed("decompression")
     def decode(self, payloads: Sequence[bytes]) -> Decoded:
         try:
             return self._join([self._unpack(payload) for payload in payloads])
@@ -97,27 +87,28 @@ class ChunkDecoder:
             raise DrqnError(f"Replay holds a damaged chunk ({error}).") from error
 
     def count_rows(self, payload: bytes) -> int:
-        """Raises DecodeError unless its rows and its state are whole."""
-        chunk = self._unpack(payload)
-        if len(chunk.rows) % ROW.itemsize or len(chunk.state) != self._state_size * STATE.itemsize:
+        """The rows in a chunk. It raises DecodeError unless they and the state are whole."""
+        chunk, spec = self._unpack(payload), self.spec
+        rows, rest = divmod(len(chunk.rows), spec.row.itemsize)
+        if rest or len(chunk.state) != spec.state_size * spec.state.itemsize:
             raise DecodeError("a chunk of another network")
-        return len(chunk.rows) // ROW.itemsize
+        return rows
 
     def _join(self, chunks: list[_Payload]) -> Decoded:
-        lengths = np.array([len(chunk.rows) for chunk in chunks]) // ROW.itemsize
-        if not 0 < lengths.min() <= lengths.max() <= self.max_rows:
+        lengths = np.array([len(chunk.rows) for chunk in chunks]) // self.spec.row.itemsize
+        if not 0 < lengths.min() <= lengths.max() <= self.spec.length:
             raise ValueError("too many rows, or none")
-        rows = np.frombuffer(b"".join(chunk.rows for chunk in chunks), ROW)
-        states = np.frombuffer(b"".join(chunk.state for chunk in chunks), STATE)
-        action_mask = np.frombuffer(b"".join(chunk.action_mask for chunk in chunks), np.uint8)
+        rows = np.frombuffer(b"".join(chunk.rows for chunk in chunks), self.spec.row)
+        states = np.frombuffer(b"".join(chunk.state for chunk in chunks), self.spec.state)
+        mask = np.frombuffer(b"".join(chunk.mask for chunk in chunks), np.uint8)
         visible = rows["visible"] != 0
         return Decoded(
             rows=rows,
             frames=self._inflate(b"".join(chunk.frames for chunk in chunks), int(visible.sum())),
             frame_index=visible.cumsum() * visible,
             first_row=lengths.cumsum() - lengths,
-            states=states.reshape(len(chunks), self._state_size),
-            action_mask=action_mask.reshape(len(rows), len(action_mask) // len(rows)),
+            states=states.reshape(len(chunks), self.spec.state_size),
+            mask=mask.reshape(len(rows), len(mask) // len(rows)),
         )
 
     def _inflate(self, compressed: bytes, count: int) -> Array:

@@ -27,6 +27,8 @@ Hashes = dict[str, str]  # by module
 
 
 class Source(NamedTuple):
+    """A module's file and its text."""
+
     path: str
     text: bytes
 
@@ -44,13 +46,13 @@ class Code:
         return {name: hashlib.sha256(text).hexdigest() for name, text in sorted(texts.items())}
 
     def moved_to(self, folder: Path) -> "Code":
-        """For another machine, which has the folder's files there."""
+        """The same code on another machine, which has its files in `folder`."""
         paths = (s.path.replace(f"{self.folder}/", f"{folder}/", 1) for s in self.sources.values())
         pairs = zip(self.sources.items(), paths, strict=True)
         return Code(str(folder), {name: Source(path, old.text) for (name, old), path in pairs})
 
     def activate(self) -> None:
-        """From here on, these modules are imported from this text, in place of any earlier."""
+        """Makes this process import these modules from this text, in place of any earlier."""
         if any(_is_stale(name, source) for name, source in self.sources.items()):
             packages = {name.partition(".")[0] for name in self.sources} - {"__main__"}
             for name in [name for name in sys.modules if name.partition(".")[0] in packages]:
@@ -77,11 +79,11 @@ def digest(hashes: Hashes) -> str:
 
 def holds(folder: Path, module: str) -> bool:
     top = module.partition(".")[0]
-    return (folder / top).is_dir() or (folder / f"{top}.py").is_file()
+    return top != "drqn" and ((folder / top).is_dir() or (folder / f"{top}.py").is_file())
 
 
 def read_code(modules: Iterable[str], folder: Path | None) -> Code:
-    """These modules and all that they may import, but for installed ones. Nothing is run."""
+    """The text of these modules and of all that they may import, but for installed ones."""
     waiting, sources, roots, size = list(modules), {}, {}, 0
     local = folder.resolve() if folder and any(holds(folder, name) for name in waiting) else None
     while waiting:
@@ -143,6 +145,8 @@ def _is_stale(name: str, source: Source) -> bool:
 
 
 class _Loader(SourceFileLoader):
+    """Loads a module from recorded text, and not from its file."""
+
     def __init__(self, name: str, source: Source) -> None:
         super().__init__(name, source.path)
         self.source = source
@@ -152,6 +156,8 @@ class _Loader(SourceFileLoader):
 
 
 class _Finder:
+    """The import hook that serves the active `Code`."""
+
     def __init__(self) -> None:
         self._sources: Mapping[str, Source] = {}
         self._added: str | None = None  # to sys.path

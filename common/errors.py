@@ -10,15 +10,15 @@ INTERRUPTED = 130
 
 
 class DrqnError(Exception):
-    """Bad input or a failed run. The message is one sentence that names the cause."""
+    """An error of input or of a run, whose message is one sentence that names the cause."""
 
 
 class DivergedError(DrqnError):
-    """The learner's state is not worth saving."""
+    """An error that says the learner's weights are no longer finite, or worth saving."""
 
 
 class IgnoredSettingError(DrqnError):
-    """A setting was given that would have no effect."""
+    """An error that names a setting which was given but would have no effect."""
 
     name: str
 

@@ -1,17 +1,15 @@
 """The narrow interfaces through which roles reach each other and are run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from .types import ActorReport, Chunk, LearnerReport, ReplayReport, SampleRequest
 
 Report = ActorReport | ReplayReport | LearnerReport
 
 
-@dataclass(frozen=True, slots=True)
-class WorkReport:
-    """A stretch of one role's time."""
+class WorkReport(NamedTuple):
+    """A role's report on a stretch of time, with how much of it was spent working."""
 
     report: Report
     busy_seconds: float
@@ -19,11 +17,13 @@ class WorkReport:
 
 
 class Role(Protocol):
+    """An actor, the replay server or the learner, as a runner drives it."""
+
     def wait(self) -> bool:
-        """Wait briefly for work, and say whether there is some."""
+        """Waits briefly for work, and says whether there is some."""
 
     def step(self) -> None:
-        """Do the work that `wait` found."""
+        """Does the work that `wait` found."""
 
     def report(self) -> Report: ...
 
@@ -40,7 +40,7 @@ class ChunkSink(Protocol):
         """Finished episodes of the whole run, as last heard."""
 
     def has_room(self) -> bool:
-        """Wait briefly until the replay ratio allows another round."""
+        """Waits briefly for the replay ratio to allow another round, and says whether it does."""
 
     def write(self, chunks: Sequence[Chunk], steps_played: int) -> None: ...
 
@@ -56,9 +56,13 @@ class ReplaySource(Protocol):
 
 
 class WeightSink(Protocol):
+    """The way to the actors, as the learner sees it."""
+
     def publish(self, version: int, trained: bytes, frozen: bytes | None = None) -> None: ...
 
 
 class WeightSource(Protocol):
+    """The learner's weights, as an actor sees them."""
+
     def poll(self) -> tuple[int, list[bytes]] | None:
         """The version and parts of weights that have newly arrived. Only the first call waits."""

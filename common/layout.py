@@ -18,6 +18,8 @@ UNLIKE = 30  # times the range of one row or column, which that of a whole pictu
 
 
 class Leaf(NamedTuple):
+    """A part of an observation that has no parts, and its offset in the flat vector."""
+
     offset: int
     source: Source
     path: tuple[Any, ...]  # the keys and indices that lead to it in an observation

@@ -6,13 +6,14 @@ import numpy as np
 
 
 class Purpose(IntEnum):
+    """What a random stream is used for."""
+
     NETWORK = 0
     ACTING = 1
     SAMPLING = 2
     EVALUATION = 3
-    PROBE = 4
 
 
 def stream(seed: int, purpose: Purpose, *identity: int) -> np.random.Generator:
-    """Unlike `seed + index`, never shared by two runs whose seeds are neighbours."""
+    """A generator that, unlike one of `seed + index`, no run with another seed shares."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(purpose, *identity)))

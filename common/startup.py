@@ -1,4 +1,4 @@
-"""How a process of drqn's own starts. A caller's gets only the check."""
+"""The settings of the interpreter and the allocator in drqn's own processes."""
 
 import ctypes
 import gc
@@ -15,12 +15,12 @@ def check_system() -> None:
 
 
 def collect_garbage_rarely() -> None:
-    """At the usual threshold, collections take a fifth of the time of importing torch."""
+    """Raises the collector's threshold, which takes a fifth off the time to import torch."""
     gc.set_threshold(50_000)
 
 
 def keep_freed_memory() -> None:
-    """Returning large tensors to the system and faulting them in again slows updates by a third."""
+    """Stops glibc from returning freed tensors to the system, which slows updates by a third."""
     if sys.platform == "linux":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(MMAP_MAX, 0)

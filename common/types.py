@@ -15,16 +15,15 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Count = Annotated[int, Meta(ge=0, le=2**53)]  # checked where stored bytes are decoded
-EpisodeId = tuple[int, int, int]  # actor, that actor's incarnation, episode
+EpisodeId = tuple[int, int, int]  # actor, how often it has been started, episode
 
 MOST_NUMBERS, MOST_ACTIONS = 2**23, 2**16
 ILLEGAL = -1e9  # the value of a masked action; finite, so that no product with it is NaN
 NO_ACTION = -1  # the previous action in an episode's first row
-STATISTICS = ("td_loss", "q_mean", "grad_norm")  # of an update
 
 
 class Spaces(Struct, frozen=True):
-    """What a network sees and chooses from."""
+    """The observations that a network sees, and the actions that it chooses from."""
 
     obs_shape: tuple[int, ...]  # an image is (height, width, channels); all else is flat
     num_actions: int
@@ -33,7 +32,7 @@ class Spaces(Struct, frozen=True):
     joint: dict[str, Any] = {}  # `n` and `start` of each part, if an action has several
 
     def __post_init__(self) -> None:
-        """They may come from a checkpoint, which must not decide how much memory it is given."""
+        """Bounds the sizes, since they may come from a damaged checkpoint."""
         if not 0 < math.prod(self.obs_shape) <= MOST_NUMBERS:
             raise ValueError(f"an observation must hold from 1 to {MOST_NUMBERS:,} numbers")
         if not 0 < self.num_actions <= MOST_ACTIONS:
@@ -50,7 +49,7 @@ class Spaces(Struct, frozen=True):
 
 @dataclass(frozen=True, slots=True)
 class AgentInput:
-    """One row from each of N environments."""
+    """What the agent knows before it acts, in each of N environments."""
 
     obs: Array  # [N, ...]
     prev_action: Array  # [N]
@@ -85,6 +84,8 @@ def not_blank(obs: Array) -> Array:
 
 
 class Ending(IntEnum):
+    """Whether an episode goes on, has truly ended, or was cut by a time limit."""
+
     RUNNING = 0
     TERMINATED = 1
     TRUNCATED = 2
@@ -104,25 +105,27 @@ class ChunkHeader(Struct, frozen=True, array_like=True, gc=False):
         return self.rows - (self.position == 0)
 
     def fits(self, chunk_length: int) -> bool:
-        """Only an episode's last chunk may be short."""
+        """Whether it has a chunk's number of rows. Only an episode's last may have fewer."""
         return self.rows == chunk_length or (0 < self.rows < chunk_length and bool(self.ending))
 
 
 @dataclass(frozen=True, slots=True)
 class Chunk:
+    """Consecutive rows of one episode, which is the unit that replay stores."""
+
     header: ChunkHeader
     payload: bytes
 
 
 class WindowRef(Struct, frozen=True, array_like=True, gc=False):
-    """Where a window's rows are. The first row is `offset` rows into the chunks."""
+    """Where a window's rows are in replay. The first is `offset` rows into the chunks."""
 
     chunk_ids: list[bytes]
     offset: Count
     burn_in: Count  # steps; 0 in a window that opens an episode
     steps: Count  # in the loss
     ending: Ending  # after the last of those steps
-    continues: bool = False  # follows the window in the same place of the previous plan
+    continues: bool = False  # follows the window in the same place of the previous request
     weight: float = 1.0
     context: Count = 0  # rows before the first that the chunks hold for its stack of frames
     start: Count = 0  # steps of the episode before the first row
@@ -132,7 +135,7 @@ class SampleRequest(Struct, frozen=True, array_like=True):
     """The replay server's choice of windows for one update."""
 
     serial: int
-    env_steps: int  # of the run, when the plan was made
+    env_steps: int  # of the run, when the request was made
     windows: list[WindowRef]
     episodes: int = 0  # that the run had finished by then
 
@@ -142,7 +145,7 @@ class SampleRequest(Struct, frozen=True, array_like=True):
 
 
 class Progress(Struct, frozen=True):
-    """A run's counters, over all its calls."""
+    """A run's counters, from its start and across resumes."""
 
     env_steps: int = 0
     updates: int = 0
@@ -155,6 +158,8 @@ class Progress(Struct, frozen=True):
 
 @dataclass(frozen=True, slots=True)
 class ActorReport:
+    """What an actor tells the driver."""
+
     index: int
     scores: list[tuple[float, int]]  # raw return and length of episodes since the last report
     epsilon: float | None  # mean over environments; None for a policy that samples
@@ -167,6 +172,8 @@ class ActorReport:
 
 @dataclass(frozen=True, slots=True)
 class ReplayReport:
+    """What the replay server tells the driver."""
+
     progress: Progress  # the server knows all of it but `updates` and `wall_seconds`
     stored_steps: int = 0
     stored_bytes: int = 0
@@ -175,7 +182,9 @@ class ReplayReport:
 
 @dataclass(frozen=True, slots=True)
 class LearnerReport:
+    """What the learner tells the driver."""
+
     updates: int
-    statistics: list[list[float]]  # the STATISTICS of each update since the last report
+    metrics: list[dict[str, float]]  # of each update since the last report
     learning_rate: float
     remark: str | None = None  # for the user, who never sees what a role's own process prints

@@ -8,15 +8,16 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from ..common.networks.network import host_copy
+from ..common.networks.weights import host_copy
 from .checkpoint import part
 
 YOUNG_SHARE = 0.1  # early in a run, the average reaches back over no more than this share of it
 
 
 class WeightAverage:
+    """An exponential moving average of some weights. With a horizon of 1 it keeps nothing."""
+
     def __init__(self, weights: Mapping[str, Tensor], horizon: int) -> None:
-        """With a horizon of one update, the weights are their own average and nothing is kept."""
         self._weights, self._horizon = weights, horizon
         self._average = {n: w.detach().clone() for n, w in weights.items()} if horizon > 1 else {}
 
@@ -37,5 +38,5 @@ class WeightAverage:
 
 
 def policy_weights(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Of a checkpoint: the average if it has one, and else the online network."""
+    """The weights that a checkpoint plays with: its average, or else its online network."""
     return part(tensors, "online") | part(tensors, "average")

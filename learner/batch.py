@@ -1,18 +1,20 @@
-"""From a plan's chunks to the tensors of one update."""
+"""The batch of one update, and how it is built from chunks."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..common.codec import ChunkDecoder, Decoded
+from ..common.codec import ROW, ChunkDecoder, ChunkSpec, Decoded
 from ..common.config.settings import Settings
-from ..common.types import NO_ACTION, Array, Ending, SampleRequest, Spaces
+from ..common.timers import timed
+from ..common.types import NO_ACTION, Array, Ending, SampleRequest
 
 
 class Rows(NamedTuple):
-    """Row t holds all that the agent knew before it acted at t."""
+    """Consecutive rows of B windows. Row t holds all that the agent knew before it acted at t."""
 
     frames: Tensor  # [N, ...]: the blank frame, then the visible ones
     frame_index: Tensor  # [--frame-stack − 1 + T, B], into frames
@@ -21,25 +23,33 @@ class Rows(NamedTuple):
 
 
 class Batch(NamedTuple):
+    """B windows of up to T steps, time-major."""
+
     burn_in: Rows  # no rows if no window has any
     trace: Rows  # T + 1 rows, the final observation included
-    state: Tensor  # [B, S], before the first row
+    state: Tensor  # [B, S], before the first row; [B, 0] if replay holds none
+    starts: Tensor  # [B]: begins at its episode's first row
     burns_in: Tensor  # [B]
     continues: Tensor  # [B]: takes the state that the last update left; [0] if none is carried
     valid: Tensor  # [T, B]; False past the episode's end
     terminated: Tensor  # [T, B]; False at a time limit, so that we still bootstrap
     weight: Tensor  # [B]
-    log_prob: Tensor  # [T, B]: of each action, under the policy that sampled it
-    bonus: Tensor  # [T, B]: from reward shaping
     action_mask: Tensor  # [T + 1, B, A], or [T + 1, B, 0] if actions are not masked
     t: Tensor  # [T, B]: steps of the episode before each
+    extras: dict[str, Tensor]  # [T, B] for each extra field of the actions
+
+    @property
+    def actions(self) -> Tensor:
+        """The actions taken [T, B], with 0 in the padding."""
+        return torch.where(self.valid, self.trace.prev_action[1:], 0)
 
     def tensors(self) -> list[Tensor]:
-        return [*self.burn_in, *self.trace, *self[2:]]
+        return [*self.burn_in, *self.trace, *self[2:-1], *self.extras.values()]
 
-    @staticmethod
-    def of(tensors: list[Tensor]) -> "Batch":
-        return Batch(Rows(*tensors[:4]), Rows(*tensors[4:8]), *tensors[8:])
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+        rows = (Rows(*map(change, rows)) for rows in (self.burn_in, self.trace))
+        extras = {name: change(values) for name, values in self.extras.items()}
+        return Batch._make([*rows, *map(change, self[2:-1]), extras])
 
 
 def chunk_ids(request: SampleRequest) -> list[bytes]:
@@ -47,17 +57,21 @@ def chunk_ids(request: SampleRequest) -> list[bytes]:
 
 
 class BatchBuilder:
-    def __init__(self, settings: Settings, spaces: Spaces, state_size: int, for_gpu: bool) -> None:
+    """Decodes a sample request's chunks, and cuts its windows out of them."""
+
+    def __init__(self, settings: Settings, spec: ChunkSpec, for_gpu: bool) -> None:
         self._settings, self._for_gpu = settings, for_gpu
-        self._mask_size = spaces.num_actions * settings.action_masks
-        self._decoder = ChunkDecoder(spaces, state_size, settings.chunk_length)
-        self._dtype = torch.uint8 if spaces.is_image else torch.float32
+        self._mask_size = spec.spaces.num_actions * settings.action_masks
+        self._decoder = ChunkDecoder(spec)
+        self._extras = (spec.row.names or ())[len(ROW.descr) :]
+        self._dtype = torch.uint8 if spec.spaces.is_image else torch.float32
         # Each new shape costs a CUDA graph or a set of CPU kernels, so frames are padded to few.
         steps = settings.batch_size * settings.trace_length
         self._frame_multiple = max(64, steps // 8) if for_gpu else max(8, steps // 64)
 
+    @timed("sample")
     def build(self, request: SampleRequest, payloads: list[bytes]) -> Batch:
-        """`payloads` are those of `chunk_ids(plan)`."""
+        """The batch of a request, from the payloads of its `chunk_ids`."""
         settings, decoded = self._settings, self._decoder.decode(payloads)
         chunks, offset, burn_in, steps, ending, continues, context = np.array(
             [
@@ -65,6 +79,7 @@ class BatchBuilder:
                 for w in request.windows
             ]
         ).T
+        first_step = np.array([window.start for window in request.windows])
         first_chunk = chunks.cumsum() - chunks
         start = decoded.first_row[first_chunk] + offset
         state = decoded.states[first_chunk + offset // settings.chunk_length].astype(np.float32)
@@ -77,30 +92,26 @@ class BatchBuilder:
         carries = settings.window_start == "carried" and bool(goes_on.any())
         valid = t < steps
         acted = np.where(valid, start + burn_in + t, 0)
-        bits = decoded.action_mask[
-            start + burn_in + np.minimum(np.arange(length + 1)[:, None], steps)
-        ]
+        bits = decoded.mask[start + burn_in + np.minimum(np.arange(length + 1)[:, None], steps)]
         return Batch(
             burn_in=self._rows(decoded, start, context, burn_in, burn_in.max()),
             trace=self._rows(decoded, start + burn_in, context + burn_in, steps + 1, length + 1),
-            state=self._tensor(np.zeros_like(state) if settings.window_start == "zero" else state),
+            state=self._tensor(state),
+            starts=self._tensor(first_step == 0),
             burns_in=self._tensor(burn_in > 0),
             continues=self._tensor(continues[: len(continues) * carries] > 0),
             valid=self._tensor(valid),
             terminated=self._tensor((t == steps - 1) & terminated),
             weight=self._tensor(np.array([w.weight for w in request.windows], np.float32)),
-            log_prob=self._tensor(decoded.rows["log_prob"][acted]),
-            bonus=self._tensor(decoded.rows["bonus"][acted]),
-            action_mask=self._tensor(
-                np.unpackbits(bits, axis=-1, count=self._mask_size).view(bool)
-            ),
-            t=self._tensor(t + burn_in + [window.start for window in request.windows]),
+            action_mask=self._tensor(np.unpackbits(bits, -1, self._mask_size).view(bool)),
+            t=self._tensor(t + burn_in + first_step),
+            extras={name: self._tensor(decoded.rows[name][acted]) for name in self._extras},
         )
 
     def _rows(
         self, decoded: Decoded, start: Array, context: Array, count: Array, length: int
     ) -> Rows:
-        """A stack reaches back into the `context` rows before `start`, and is blank beyond."""
+        """The rows from `start`. A stack reaches `context` rows further back, and then is blank."""
         reach = self._settings.frame_stack - 1
         t = np.arange(-reach, length)[:, None]
         real = (-context <= t) & (t < count) & (count > 0)

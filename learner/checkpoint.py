@@ -2,9 +2,8 @@
 
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import DecodeError, Struct, json
 from safetensors import SafetensorError, safe_open
@@ -15,14 +14,25 @@ from ..common.errors import DrqnError, describe
 from ..common.networks.units import takes_units
 from ..common.types import Progress, Spaces
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
+RENAMED_IN_4 = {  # how a tensor's name began, after `online/` or the like, and how it begins now
+    "encoder.fixed.": "encoder.frozen.",
+    "encoder.learned.": "encoder.trainable.",
+    "core.own.": "core.module.",
+    "head.": "hidden.",
+    "output.": "head.output.",
+    "baseline.": "head.baseline.",
+    "reward_units.wage": "reward_units.offset",
+}
 
 
 class DamagedCheckpointError(DrqnError):
-    pass
+    """An error that names a checkpoint which cannot be read."""
 
 
 class Header(Struct, frozen=True):
+    """What a checkpoint's tensors belong to."""
+
     settings: dict[str, Any]
     spaces: Spaces
     progress: Progress
@@ -33,8 +43,9 @@ class Header(Struct, frozen=True):
             raise DrqnError("The environment's spaces have changed since this run was trained.")
 
 
-@dataclass(frozen=True, slots=True)
-class Checkpoint:
+class Checkpoint(NamedTuple):
+    """The learner's state at one moment of a run."""
+
     header: Header
     tensors: dict[str, Tensor]  # online/…, target/…, average/… and optimizer/…
 
@@ -70,6 +81,9 @@ def _migrate(checkpoint: Checkpoint, version: int) -> None:
         scale = tensors["online/encoder.fixed.1.scale"]
         tensors["online/encoder.units.centre"] = zeros_like(scale)
         tensors["online/encoder.units.gain"] = ones_like(scale)
+    for old, new in RENAMED_IN_4.items() if version < 4 else ():
+        for key in [key for key in tensors if key.partition("/")[2].startswith(old)]:
+            tensors[key.replace(f"/{old}", f"/{new}", 1)] = tensors.pop(key)
 
 
 def read_checkpoint(path: Path) -> Checkpoint:

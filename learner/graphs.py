@@ -1,4 +1,4 @@
-"""Runs the update on a GPU from CUDA graphs, without waiting for it."""
+"""The update as CUDA graphs, which a GPU runs without the learner waiting for it."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -31,7 +31,7 @@ class _Recording:
 
 
 class GraphedUpdate:
-    """A shape of batch runs eagerly when first met, which warms it up, and is captured next time.
+    """An update that is captured as a CUDA graph when a shape of batch comes a second time.
 
     Each batch makes exactly one update. The graphs share their memory, which is safe because an
     output is copied out before the next graph runs. After a capture that fails, or a graph that
@@ -66,7 +66,7 @@ class GraphedUpdate:
         return result
 
     def _on_device(self, batch: Batch) -> Batch:
-        return Batch.of([tensor.to(self._device, non_blocking=True) for tensor in batch.tensors()])
+        return batch.map(lambda tensor: tensor.to(self._device, non_blocking=True))
 
     def _warm_up(self, inputs: Batch) -> Tensor:
         self._side_stream.wait_stream(torch.cuda.current_stream())
@@ -120,7 +120,7 @@ class GraphedUpdate:
 
 @contextmanager
 def _refusing_waits() -> Iterator[None]:
-    """torch then refuses an `.item()` itself, before CUDA would break the capture off."""
+    """Makes torch refuse an `.item()` itself, before CUDA would break the capture off."""
     before = torch.cuda.get_sync_debug_mode()
     with warnings.catch_warnings(action="ignore"):  # that the mode does not find every wait
         torch.cuda.set_sync_debug_mode("error")
@@ -136,6 +136,6 @@ def _joined(tensors: list[Tensor]) -> Tensor:
 
 
 def _differ(got: Tensor, expected: Tensor, tolerance: float) -> bool:
-    """Not so if the eager update has diverged, which is no fault of the graph's."""
+    """Whether a graph's result is off. Not so if the eager update has diverged too."""
     size = expected.norm()
     return bool(size.isfinite() & ~((got - expected).norm() <= tolerance * size))

@@ -7,7 +7,9 @@ from safetensors.torch import save
 from ..common.config.settings import Settings
 from ..common.errors import DivergedError
 from ..common.interfaces import ReplaySource, WeightSink
-from ..common.types import STATISTICS, LearnerReport, Progress, SampleRequest
+from ..common.networks.weights import acting_weights
+from ..common.timers import timed
+from ..common.types import LearnerReport, Progress, SampleRequest
 from .graphs import Result
 from .optimizers import learning_rate
 from .prefetch import Launch, Prefetcher
@@ -18,6 +20,8 @@ DIVERGED = "The loss is no longer finite; start again with a lower --learning-ra
 
 
 class Learner:
+    """The role that makes updates, copies the target network and publishes weights."""
+
     def __init__(
         self,
         settings: Settings,
@@ -33,9 +37,9 @@ class Learner:
         self._batches, self._replay, self._weights = batches, replay, weights
         self._next: tuple[SampleRequest, Launch] | None = None
         self._running: tuple[SampleRequest, Result] | None = None
-        self._statistics: list[list[float]] = []
+        self._metrics: list[dict[str, float]] = []
         self._publish_at = 0  # env steps
-        self.publish(frozen=save(update.online.acting_weights(trained=False)))
+        self.publish(frozen=save(acting_weights(update.online, trained=False)))
 
     def wait(self) -> bool:
         self._next = self._batches.take()
@@ -43,6 +47,7 @@ class Learner:
             self._collect()
         return self._next is not None
 
+    @timed("update")
     def step(self) -> None:
         assert self._next is not None
         request, launch = self._next
@@ -67,8 +72,8 @@ class Learner:
             self.publish()
 
     def report(self) -> LearnerReport:
-        statistics, self._statistics = self._statistics, []
-        return LearnerReport(self._updates, statistics, self._rate, self._batches.remark)
+        metrics, self._metrics = self._metrics, []
+        return LearnerReport(self._updates, metrics, self._rate, self._batches.remark)
 
     def snapshot(self) -> bytes:
         """The tensors of a checkpoint."""
@@ -78,8 +83,9 @@ class Learner:
         return save(tensors)
 
     def _follow_schedule(self, now: Progress | SampleRequest) -> None:
-        self._rate = learning_rate(self._settings, now.env_steps, now.episodes)
-        self._update.optimizer.rate.fill_(self._rate)
+        share_of_run = now.env_steps / self._settings.total_steps
+        self._rate = learning_rate(self._settings, share_of_run, now.episodes)
+        self._update.learning_rate.fill_(self._rate)
 
     def _collect(self) -> None:
         if self._running is None:
@@ -88,10 +94,12 @@ class Learner:
         output = result()
         if not all(map(math.isfinite, output)):
             raise DivergedError(DIVERGED)
-        self._statistics.append(output[: len(STATISTICS)])
-        self._replay.update_priorities(request, output[len(STATISTICS) :])
+        metrics, priorities = self._update.unpack(output)
+        self._metrics.append(metrics)
+        self._replay.update_priorities(request, priorities)
 
+    @timed("weight delivery")
     def publish(self, frozen: bytes | None = None) -> None:
-        trained = save(self._update.online.acting_weights(trained=True))
+        trained = save(acting_weights(self._update.online, trained=True))
         self._weights.publish(self._updates, trained, frozen)
         self._published = self._updates

@@ -1,10 +1,11 @@
-"""Gets the next update ready while the present one runs."""
+"""The threads that get the next update ready while the present one runs."""
 
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from functools import partial
 
 from ..common.interfaces import ReplaySource
+from ..common.timers import timed
 from ..common.types import SampleRequest
 from .batch import BatchBuilder, chunk_ids
 from .graphs import GraphedUpdate, Result
@@ -17,7 +18,7 @@ Fetched = tuple[SampleRequest | None, list[bytes]]
 
 
 class Prefetcher:
-    """For the CPU it also runs the frozen stage and the target network.
+    """Fetches and builds batches. For a CPU it also runs the frozen stage and the target.
 
     That uses a second core better than threads within each operation do. Those meet hundreds of
     times an update, and become ten times slower as soon as another program wants a core.
@@ -36,7 +37,7 @@ class Prefetcher:
         self._begin_next()
 
     def take(self) -> tuple[SampleRequest, Launch] | None:
-        """None if replay had no plan within its brief wait.
+        """The next request and its launch, or None if replay had none within its brief wait.
 
         On a CPU the launch, not this, waits for the batch: that time is the learner's own work.
         """
@@ -51,7 +52,7 @@ class Prefetcher:
         return self._update.gave_way if isinstance(self._update, GraphedUpdate) else None
 
     def settle(self) -> None:
-        """Afterwards, the target network is not in use until the next `take`."""
+        """Waits until the target network is out of use, as it then is until the next `take`."""
         if isinstance(self._update, Update):
             self._launch.result(TIMEOUT)
 
@@ -75,5 +76,6 @@ class Prefetcher:
         batch = self._builder.build(request, payloads)
         if isinstance(update := self._update, GraphedUpdate):
             return partial(update, batch)
-        prepared, target_q = update.target_pass(batch)
-        return lambda: update.learn(batch, prepared, target_q).tolist
+        with timed("update"):
+            features, target = update.target_pass(batch)
+        return lambda: update.learn(batch, features, target).tolist

@@ -9,16 +9,18 @@ from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
 
+import numpy as np
 from msgspec import DecodeError, msgpack
 from msgspec.structs import replace
 
-from ..common.codec import ChunkDecoder
+from ..common.codec import ROW, ChunkDecoder, ChunkSpec
 from ..common.errors import DrqnError
 from ..common.log import log
 from ..common.types import ChunkHeader
 from .store import Key, Store
 
-FORMAT, FORMAT_1 = b"drqn replay 2\n", b"drqn replay 1\n"
+FORMAT, EARLIER_FORMATS = b"drqn replay 3\n", (b"drqn replay 1\n", b"drqn replay 2\n")
+EARLIER_ROW = np.dtype([*ROW.descr, ("log_prob", "<f4"), ("bonus", "<f4")])
 FRAME = struct.Struct("<II")
 PAGE_CHUNKS = 128
 
@@ -46,10 +48,10 @@ def export_replay(store: Store) -> Iterator[bytes]:
 
 
 def import_replay(store: Store, path: Path, max_bytes: int, decoder: ChunkDecoder) -> int:
-    """Fill a newly opened store with the newest `max_bytes` of a file. Returns the steps."""
+    """Fills a newly opened store with the newest `max_bytes` of a file, and returns the steps."""
     steps, serials = 0, count(1)
     try:
-        for page in _pages(path, max_bytes):
+        for page in _pages(path, max_bytes, decoder.spec):
             _check(page, decoder)
             with store.redis.pipeline(transaction=False) as pipeline:
                 for header, chunk in page:
@@ -58,7 +60,7 @@ def import_replay(store: Store, path: Path, max_bytes: int, decoder: ChunkDecode
                     pipeline.hset(store.key(Key.CHUNKS), chunk_id, chunk)
                     steps += header.steps
                 pipeline.execute()
-    except (DecodeError, RecursionError, struct.error) as error:
+    except (DecodeError, RecursionError, ValueError, struct.error) as error:
         log(f"{path} is damaged ({error}), so only its first {steps:,} steps are used.")
     store.redis.hincrby(store.key(Key.COUNTERS), "empty_at", -steps)
     return steps
@@ -66,15 +68,15 @@ def import_replay(store: Store, path: Path, max_bytes: int, decoder: ChunkDecode
 
 def _check(page: Page, decoder: ChunkDecoder) -> None:
     for header, chunk in page:
-        fits = header.fits(decoder.max_rows) and header.size == len(chunk)
+        fits = header.fits(decoder.spec.length) and header.size == len(chunk)
         if not (fits and decoder.count_rows(chunk) == header.rows):
             raise DecodeError("wrong size of chunk")
 
 
-def _pages(path: Path, max_bytes: int) -> Iterator[Page]:
+def _pages(path: Path, max_bytes: int, spec: ChunkSpec) -> Iterator[Page]:
     size = path.stat().st_size
     with path.open("rb") as file:
-        if (line := file.readline(64)) not in (FORMAT, FORMAT_1):
+        if (line := file.readline(64)) not in (FORMAT, *EARLIER_FORMATS):
             if line.startswith(b"drqn replay "):
                 raise DrqnError(f"{path} has a format that needs a newer drqn.")
             raise DecodeError("not a replay file")
@@ -86,11 +88,12 @@ def _pages(path: Path, max_bytes: int) -> Iterator[Page]:
                 raise DecodeError("wrong checksum")
             if left <= max_bytes:
                 page = msgpack.decode(content, type=Page)
-                yield page if line == FORMAT else [_with_masks(*pair) for pair in page]
+                yield page if line == FORMAT else [_migrated(*pair, spec) for pair in page]
 
 
-def _with_masks(header: ChunkHeader, chunk: bytes) -> tuple[ChunkHeader, bytes]:
-    """Format 1's earlier files lack a chunk's fourth part, which is empty without masks."""
-    parts = msgpack.decode(chunk, type=list[bytes])
-    chunk = msgpack.encode(parts + [b""] * (len(parts) == 3))
+def _migrated(header: ChunkHeader, chunk: bytes, spec: ChunkSpec) -> tuple[ChunkHeader, bytes]:
+    """A chunk of format 1 or 2, which had every extra field and a state, and at first no masks."""
+    rows, state, frames, *masks = msgpack.decode(chunk, type=list[bytes])
+    kept = np.frombuffer(rows, EARLIER_ROW)[list(spec.row.names or ())].astype(spec.row)
+    chunk = msgpack.encode([kept.tobytes(), state * bool(spec.state_size), frames, b"".join(masks)])
     return replace(header, size=len(chunk)), chunk

@@ -13,9 +13,9 @@ OLDEST = 5  # release of Redis: the first with streams
 
 
 def check_server(url: str, run_id: str = "") -> int | None:
-    """Refuse a Redis that cannot hold a run. Returns the bytes that it has for one, if known.
+    """The bytes that a Redis has for a run, if known. One that cannot hold a run is refused.
 
-    Those include the keys that this run left there, which it is about to clear.
+    They include the keys that this run left there, which it is about to clear.
     """
     try:
         parts = urlsplit(url)
@@ -56,7 +56,7 @@ def is_local(url: str) -> bool:
 
 
 def portable(url: str) -> str:
-    """With the file of `ssl_ca_certs` written into it, since other machines do not have that."""
+    """The URL with the file of `ssl_ca_certs` written into it, as other machines lack that."""
     place, _, query = url.partition("?")
     options = dict(parse_qsl(query))
     if not (authority := options.pop("ssl_ca_certs", None)):

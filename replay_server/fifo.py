@@ -12,7 +12,7 @@ from .sampling import Reprioritize, Sampler
 class FifoSampler(Sampler):
     """Cuts episodes into windows that lie end to end, and queues them."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, rng: object) -> None:
         self._trace, self._size = settings.trace_length, settings.batch_size
         self._epochs = settings.epochs
         self._next_start: dict[Episode, int] = {}
@@ -34,7 +34,7 @@ class FifoSampler(Sampler):
             self._next_start[episode] = start
 
     def evicted(self, episode: Episode, position: int) -> None:
-        """Only a replay too small for a batch loses windows that are still queued."""
+        """Drops queued windows that are gone, which only a replay too small for a batch loses."""
         self._queue = deque((e, start) for e, start in self._queue if e.holds(start, self._trace))
         if not episode.chunk_ids:
             self._next_start.pop(episode, None)

@@ -1,4 +1,4 @@
-"""Which chunks make up which episode, and which to evict."""
+"""The index of which chunks make up which episode, and which to evict."""
 
 import math
 from collections import OrderedDict
@@ -12,6 +12,8 @@ CHUNK_OVERHEAD = 1000  # bytes for a chunk's bookkeeping, here and in Redis
 
 @dataclass(slots=True, eq=False)
 class Episode:
+    """An episode as the replay server knows it: its length, its ending and its chunks' ids."""
+
     id: EpisodeId
     chunk_length: int
     oldest: int  # position of the first chunk still held
@@ -50,6 +52,8 @@ Evicted = tuple[Episode, int, bytes]  # and the position and id of its chunk
 
 
 class EpisodeIndex:
+    """The episodes in replay, within a cap on steps and one on bytes."""
+
     def __init__(self, chunk_length: int, max_steps: int, max_bytes: int, context: int = 0) -> None:
         self._context = context
         self._chunk_length, self._max_steps, self._max_bytes = chunk_length, max_steps, max_bytes
@@ -59,7 +63,7 @@ class EpisodeIndex:
         self.steps = self.size = 0
 
     def add(self, chunk_id: bytes, header: ChunkHeader) -> Episode:
-        """After a gap, which a restart or a saved replay may leave, the rest stands alone."""
+        """Adds a chunk to its episode. After a gap, as a restart leaves, the rest stands alone."""
         episode = self._running.pop(header.episode, None)
         if episode is None or header.position != episode.oldest + len(episode.chunk_ids):
             episode = Episode(header.episode, self._chunk_length, header.position, self._context)
@@ -75,13 +79,13 @@ class EpisodeIndex:
         return episode
 
     def evict(self) -> Iterator[Evicted]:
-        """Until both caps hold: the oldest episode whole or, if it still runs, its oldest chunk."""
+        """Evicts down to both caps: the oldest episode or, if it still runs, its oldest chunk."""
         while self.steps > self._max_steps or self.size > self._max_bytes:
             episode, _, _ = next(iter(self._chunks.values()))
             yield from self.drop(episode, episode.oldest + 1 if episode.runs else math.inf)
 
     def drop(self, episode: Episode, below: float) -> Iterator[Evicted]:
-        """The episode's chunks below a position."""
+        """Removes an episode's chunks below a position."""
         while episode.chunk_ids and episode.oldest < below:
             chunk_id = episode.chunk_ids.pop(episode.oldest)
             _, steps, size = self._chunks.pop(chunk_id)

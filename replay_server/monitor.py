@@ -16,19 +16,23 @@ ECHO_BYTES = 1_000_000
 
 
 class Health(Enum):
+    """The state of a run's keys in Redis."""
+
     INTACT = auto()
     EMPTIED = auto()
     UNREACHABLE = auto()
 
 
 class RedisMonitor:
+    """Opens a run in Redis, checks on it, and removes it at the end."""
+
     def __init__(self, address: Address) -> None:
         self._store = Store(address, timeout=TIMEOUT, retries=1)
         self._counters = self._store.key(Key.COUNTERS)
         self._server: object = None
 
     def open(self, progress: Progress) -> None:
-        """Begin with an empty replay, and the run's counters where they stand."""
+        """Begins with an empty replay, and the run's counters where they stand."""
         self._store.clear()
         steps, client = progress.env_steps, self._store.redis
         counters = {"steps": steps, "episodes": progress.episodes, "empty_at": steps}
@@ -36,11 +40,11 @@ class RedisMonitor:
         client.hset(self._counters, mapping=counters)
 
     def mark_filled(self) -> None:
-        """With all that the run had saved. Only from here on may replay be saved again."""
+        """Records that any saved replay is loaded. Only then may replay be saved again."""
         self._store.redis.hset(self._counters, "filled", time.time_ns())
 
     def health(self) -> Health:
-        """A Redis that has restarted counts as emptied: what it reloads may be out of date."""
+        """The run's health. A restarted Redis counts as emptied, as what it reloads may be old."""
         try:
             with self._store.redis.pipeline(transaction=False) as pipeline:
                 server, opened = pipeline.info("server").hexists(self._counters, "filled").execute()

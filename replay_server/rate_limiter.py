@@ -1,4 +1,4 @@
-"""Holds the replay ratio by telling each side how far it may go."""
+"""Rate limiters, which tell the actors and the learner how far each may go."""
 
 import math
 
@@ -7,8 +7,9 @@ from .reader import REQUESTS_IN_FLIGHT
 
 
 class RateLimiter:
+    """Holds the replay ratio, once --learning-starts steps have been played since `empty_at`."""
+
     def __init__(self, settings: Settings, env_steps: int, empty_at: int) -> None:
-        """`empty_at` is the step from which replay has been filling."""
         self._ratio, self._total = settings.replay_ratio, settings.total_steps
         self._filled_at = empty_at + settings.learning_starts
         # Actors may run ahead by enough that neither side waits on the other's latency.
@@ -45,7 +46,7 @@ class RateLimiter:
 
 
 class OnPolicyLimiter(RateLimiter):
-    """On-policy: actors stop while a batch waits or is learned from, so that none goes stale."""
+    """Stops the actors while a batch waits or is learned from, so that none goes stale."""
 
     def __init__(self, settings: Settings, env_steps: int, empty_at: int) -> None:
         super().__init__(settings, env_steps, empty_at)

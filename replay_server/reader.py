@@ -7,6 +7,7 @@ from msgspec import Struct, msgpack
 
 from ..common.config.settings import Settings
 from ..common.errors import DrqnError
+from ..common.timers import count_bytes, timed
 from ..common.types import SampleRequest
 from .store import Key, Mailbox, Store
 
@@ -15,22 +16,27 @@ MESSAGES_KEPT = 8 * REQUESTS_IN_FLIGHT  # room for repeats
 
 
 class PriorityUpdate(Struct, frozen=True, array_like=True):
+    """The learner's answer to a sample request: a new priority for each window."""
+
     serial: int
     priorities: list[float]
 
 
 def first_serial(generation: int) -> int:
-    """A learner and a server start together, and ignore the plans of the pairs before them."""
+    """The first request's number after a restart, so that requests from before are ignored."""
     return generation << 40
 
 
 class ReplayReader:
+    """Receives sample requests, fetches their chunks and sends priorities back."""
+
     def __init__(self, store: Store, settings: Settings, generation: int) -> None:
         self._store, self._settings = store, settings
         self._mailbox = Mailbox(store, Key.REQUESTS)
         self._requests: deque[SampleRequest] = deque()
         self._newest = first_serial(generation) - 1
 
+    @timed("sample")
     def next_request(self) -> SampleRequest | None:
         if not self._requests:
             for _, message in self._mailbox.read().get(Key.REQUESTS, []):
@@ -40,23 +46,26 @@ class ReplayReader:
                     self._requests.append(self._checked(request))
         return self._requests.popleft() if self._requests else None
 
+    @timed("sample")
     def fetch(self, chunk_ids: Sequence[bytes]) -> list[bytes]:
         payloads: list[bytes] = self._store.redis.hmget(self._store.key(Key.CHUNKS), chunk_ids)
         if not all(payloads):
             raise LookupError("Redis has lost part of this run's replay")
+        count_bytes("sample", sum(map(len, payloads)))
         return payloads
 
+    @timed("sample")
     def update_priorities(self, request: SampleRequest, priorities: list[float]) -> None:
         message = msgpack.encode(PriorityUpdate(request.serial, priorities))
         self._store.post(Key.PRIORITIES, message, MESSAGES_KEPT)
 
     def _checked(self, request: SampleRequest) -> SampleRequest:
-        """A plan comes through Redis, and must not ask for more memory than a batch takes."""
+        """The request, unless it asks for more memory than a batch takes."""
         settings = self._settings
         rows = settings.frame_stack + settings.burn_in + settings.trace_length
         most_chunks = rows // settings.chunk_length + 2
         if len(request.windows) != settings.batch_size or any(
             w.burn_in > settings.burn_in or len(w.chunk_ids) > most_chunks for w in request.windows
         ):
-            raise DrqnError("Redis holds a plan that this run's replay server did not make.")
+            raise DrqnError("Redis holds a request that this run's replay server did not make.")
         return request

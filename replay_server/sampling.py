@@ -16,11 +16,13 @@ Reprioritize = Callable[[Sequence[float]], None]
 
 
 class Sampler(Protocol):
+    """Chooses the windows of each batch, among the episodes that it is told of."""
+
     @property
     def ready(self) -> bool: ...
 
     def extended(self, episode: Episode) -> None:
-        """The episode has one more chunk."""
+        """Takes note that the episode has one more chunk."""
 
     def evicted(self, episode: Episode, position: int) -> None: ...
 
@@ -41,7 +43,7 @@ class Anchor(NamedTuple):
 
 
 class RandomSampler(Sampler):
-    """Stored-state windows begin at a chunk's first row, and zero-state ones at any row.
+    """Draws windows at random: from a chunk's first row with a stored state, else from any row.
 
     Burn-in would keep an episode's opening out of the loss, so the chunks of the opening also
     anchor windows without it.
@@ -122,7 +124,7 @@ class RandomSampler(Sampler):
 
 
 class SequentialSampler(Sampler):
-    """Each place in the batch walks one episode from its oldest row, then draws another."""
+    """Walks an episode from its oldest row in each place of the batch, and then draws another."""
 
     def __init__(self, settings: Settings, rng: np.random.Generator) -> None:
         self._trace, self._rng = settings.trace_length, rng

@@ -1,4 +1,4 @@
-"""The replay role: index new chunks, evict old ones, and plan the learner's batches."""
+"""The replay role: index new chunks, evict old ones, and choose the learner's batches."""
 
 import time
 from itertools import chain, count
@@ -10,26 +10,20 @@ from msgspec.structs import replace
 
 from ..common.config.settings import Settings
 from ..common.errors import DrqnError, describe
+from ..common.registry import load_part
+from ..common.timers import timed
 from ..common.types import ChunkHeader, Progress, ReplayReport, SampleRequest
-from .fifo import FifoSampler
 from .index import EpisodeIndex
-from .rate_limiter import OnPolicyLimiter, RateLimiter
+from .rate_limiter import RateLimiter
 from .reader import MESSAGES_KEPT, REQUESTS_IN_FLIGHT, PriorityUpdate, first_serial
-from .sampling import RandomSampler, Reprioritize, Sampler, SequentialSampler
+from .sampling import Reprioritize, Sampler
 from .store import Key, Mailbox, Store
 
 FUTILE_EVICTIONS = 100  # rounds of eviction in a row that leave no window, before the run is ended
 
 
-def make_sampler(settings: Settings, rng: np.random.Generator) -> Sampler:
-    if settings.on_policy:
-        return FifoSampler(settings)
-    kind = SequentialSampler if settings.window_start == "carried" else RandomSampler
-    return kind(settings, rng)
-
-
 class ReplayServer:
-    """It never sees a payload. Reading the headers from their start rebuilds its index."""
+    """Indexes the episodes in Redis and picks each batch's windows. It reads only chunk headers."""
 
     def __init__(
         self,
@@ -48,9 +42,9 @@ class ReplayServer:
         self._index = EpisodeIndex(
             settings.chunk_length, settings.replay_steps, max_bytes, settings.frame_stack - 1
         )
-        self._sampler = make_sampler(settings, rng)
-        limit = OnPolicyLimiter if settings.on_policy else RateLimiter
-        self._limit = limit(settings, env_steps, empty_at)
+        self._sampler: Sampler = load_part(settings.parts.sampler)(settings, rng)
+        make_limiter = load_part(settings.parts.rate_limiter)
+        self._limit: RateLimiter = make_limiter(settings, env_steps, empty_at)
         self._serials = count(first_serial(generation))
         self._in_flight: dict[int, tuple[SampleRequest, Reprioritize]] = {}
         self._evicted: set[bytes] = set()  # but still in Redis
@@ -58,14 +52,17 @@ class ReplayServer:
         self._learning_began = self._last_step = time.monotonic()
         store.post(Key.ALLOWANCE, self._limit.allowance(can_sample=False), keep=1)
 
+    @timed("sample")
     def wait(self) -> bool:
         self._mail = self._mailbox.read()
         return bool(self._mail)
 
+    @timed("sample")
     def step(self) -> None:
         self._last_step = time.monotonic()
-        for chunk_id, message in self._mail.get(Key.HEADERS, []):
-            self._sampler.extended(self._index.add(chunk_id, self._header(message)))
+        with timed("insert"):
+            for chunk_id, message in self._mail.get(Key.HEADERS, []):
+                self._sampler.extended(self._index.add(chunk_id, self._header(message)))
         for _, message in self._mail.get(Key.PROGRESS, []):
             self._limit.env_steps, self._episodes = map(int, message.split())
         for _, message in self._mail.get(Key.PRIORITIES, []):
@@ -142,7 +139,7 @@ class ReplayServer:
             self._store.post(Key.REQUESTS, msgpack.encode(request), MESSAGES_KEPT, pipeline)
 
     def _delete(self, pipeline: Any) -> None:
-        """Evicted chunks stay in Redis for as long as the learner may come for them."""
+        """Deletes evicted chunks from Redis, once the learner can no longer come for them."""
         if not self._evicted:
             return
         windows = (window for request, _ in self._in_flight.values() for window in request.windows)

@@ -10,6 +10,8 @@ from redis.retry import Retry
 
 
 class Key(StrEnum):
+    """The names of a run's keys."""
+
     CHUNKS = "chunks"  # hash: chunk id -> payload
     HEADERS = "headers"  # stream: one entry for each stored chunk, whose id it gives
     COUNTERS = "counters"  # hash: steps, episodes, empty_at, filled, and each actor's last round
@@ -22,12 +24,14 @@ class Key(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Address:
+    """Where a run's keys are."""
+
     url: str = field(repr=False)  # may hold a password
     run_id: str
 
 
 class Store:
-    """Commands are retried after a lost connection, so each write must be safe to repeat."""
+    """A connection to a run's keys. Commands are retried, so each write must be safe to repeat."""
 
     def __init__(
         self, address: Address, patience: float = 0.0, timeout: float = 30, retries: int = 4
@@ -50,7 +54,7 @@ class Store:
         return list(map(int, values))
 
     def clear(self) -> None:
-        """Remove this run's keys, and no others."""
+        """Removes this run's keys, and no others."""
         self.redis.unlink(*map(self.key, Key))
 
 

@@ -27,7 +27,7 @@ class SumTree(Generic[Item]):
         return item in self._slots
 
     def put(self, item: Item, weight: float) -> None:
-        """Add an item or change its weight, which must be above zero."""
+        """Adds an item or changes its weight, which must be above zero."""
         if item not in self._slots:
             slot = self._free.pop() if self._free else len(self._slots)
             if slot == len(self._levels[0]):
@@ -42,7 +42,7 @@ class SumTree(Generic[Item]):
             self._set(slot, 0.0)
 
     def draw(self, count: int, rng: np.random.Generator) -> list[Item]:
-        """With replacement, in proportion to weight."""
+        """Draws items with replacement, in proportion to weight."""
         self._sum_changes()
         nodes = np.zeros(count, np.int64)
         for level in reversed(self._levels):

@@ -3,6 +3,7 @@
 import time
 from concurrent.futures import Executor, Future
 
+from ..common.timers import count_bytes
 from .store import Key, Store
 
 TIMEOUT = 300  # seconds
@@ -10,6 +11,8 @@ MOST_BYTES = 500_000_000  # Redis's limit for a value is 512 MiB
 
 
 class WeightPublisher:
+    """Writes the learner's weights to Redis."""
+
     def __init__(self, store: Store, executor: Executor) -> None:
         self._store, self._executor = store, executor
         self._sending: Future[object] | None = None
@@ -17,6 +20,7 @@ class WeightPublisher:
     def publish(self, version: int, trained: bytes, frozen: bytes | None = None) -> None:
         if self._sending:
             self._sending.result(TIMEOUT)
+        count_bytes("weight delivery", 2 * len(trained))  # there and back
         parts = {"version": version, "trained": trained}
         if frozen:  # sent once, so a Redis that has restarted since then lacks it
             parts |= {"frozen": frozen, "whole": 1}
@@ -25,6 +29,8 @@ class WeightPublisher:
 
 
 class WeightSubscriber:
+    """Fetches the newest weights from Redis for an actor."""
+
     def __init__(self, store: Store, executor: Executor) -> None:
         self._store, self._executor = store, executor
         self._version: bytes | None = None

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import msgpack
 
+from ..common.timers import count_bytes, timed
 from ..common.types import Chunk, Ending
 from .store import Key, Mailbox, Store
 
@@ -29,6 +30,8 @@ return redis.call('HMGET', counters, 'steps', 'episodes')
 
 
 class ReplayWriter:
+    """Writes an actor's chunks to Redis, and hears how far the actor may play."""
+
     def __init__(self, store: Store, actor: int, attempt: int) -> None:
         keys = (Key.COUNTERS, Key.HEADERS, Key.CHUNKS, Key.PROGRESS)
         self._keys = [store.key(key) for key in keys]
@@ -44,8 +47,10 @@ class ReplayWriter:
                 self._allowance = int(allowance)
         return self.env_steps < self._allowance
 
+    @timed("insert")
     def write(self, chunks: Sequence[Chunk], steps_played: int) -> None:
         self._rounds += 1
+        count_bytes("insert", sum(chunk.header.size for chunk in chunks))
         ended = sum(chunk.header.ending != Ending.RUNNING for chunk in chunks)
         arguments: list[str | int | bytes] = [self._name, self._rounds, steps_played, ended]
         for chunk in chunks:

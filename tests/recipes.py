@@ -2,7 +2,7 @@
 
 from drqn import presets
 from drqn.common.config.settings import Settings
-from drqn.presets.defaults import CUSTOM_ENVIRONMENT, CUSTOM_VECTORS, RESNET
+from drqn.presets.defaults import CUSTOM_ENVIRONMENT, CUSTOM_VECTORS
 
 PONG = presets.load_preset("pong")
 VECTOR = CUSTOM_ENVIRONMENT | CUSTOM_VECTORS | {"env": "CartPole-v1", "sticky": None}
@@ -22,4 +22,4 @@ RECIPES = {name: presets.load_preset(name) for name in presets.FILES} | {
 
 
 def recipe(name, **changes):
-    return Settings(**RESNET | RECIPES[name] | changes).in_effect()
+    return Settings(**RECIPES[name] | changes).in_effect()

@@ -9,7 +9,9 @@ from safetensors.torch import load, save
 from drqn.actors.environments.factory import find_env
 from drqn.actors.profile import profile_env
 from drqn.common.config.settings import Settings
-from drqn.common.networks.network import first_network, host_copy
+from drqn.common.networks.build import first_network
+from drqn.common.networks.storage import chunk_spec
+from drqn.common.networks.weights import acting_weights, host_copy
 from drqn.common.types import Progress
 from drqn.distributed.roles import Inline, WorkerSpec, make_actor, make_learner, make_replay_server
 from drqn.distributed.runner import step_if_ready
@@ -19,7 +21,11 @@ from drqn.replay_server.reader import ReplayReader
 from drqn.replay_server.store import Address
 from drqn.replay_server.weights import WeightPublisher
 
+# The rig begins with a plain ResNet, and a test adds these refinements singly or all together.
+PLAIN = {"resnet_int8": False, "resnet_components": 0, "resnet_channels": 0, "zero_blanks": False}
+RESNET = {name: getattr(Settings, name) for name in PLAIN}
 SMALL = Settings(
+    **PLAIN,
     env="toy_envs:Stamped-v0",
     flicker=0.0,
     sticky=None,
@@ -47,7 +53,7 @@ def opinionated_network(settings):
     found = profile_env(find_env(settings.env), settings)
     network = first_network(found, settings)
     generator = torch.Generator().manual_seed(0)
-    for weight in list(network.output.parameters())[:1]:  # the qmdp core has none
+    for weight in list(network.head.output.parameters())[:1]:  # the qmdp core has none
         torch.nn.init.normal_(weight, std=0.3, generator=generator)
     return network
 
@@ -56,14 +62,19 @@ def online_tensors(network):
     return {f"online/{name}": host_copy(value) for name, value in network.state_dict().items()}
 
 
+def batch_builder(network, for_gpu=False):
+    spec = chunk_spec(network.spaces, network.settings, network.core)
+    return BatchBuilder(network.settings, spec, for_gpu)
+
+
 class Rig:
     def __init__(self, url, replay_bytes=10**9, **changes):
         self.settings = settings = small(**changes)
         self.network = network = opinionated_network(settings)
         address = Address(url, uuid.uuid4().hex)
-        task = find_env(settings.env)
+        factory = find_env(settings.env)
         self.spec = WorkerSpec(
-            settings, task, network.spaces, Progress(), address, "cpu", 1, replay_bytes
+            settings, factory, network.spaces, Progress(), address, "cpu", 1, replay_bytes
         )
         self.store, self.watch = self.spec.store(), RedisMonitor(address)
         self.watch.open(Progress())
@@ -71,11 +82,11 @@ class Rig:
         self.server = make_replay_server(self.spec)
         self.actors = [make_actor(self.spec, index) for index in range(settings.num_actors)]
         self.reader = ReplayReader(self.store, settings, 0)
-        self.builder = BatchBuilder(settings, network.stored_spaces, network.core.state_size, False)
+        self.builder = batch_builder(network)
         self.publish(0)
 
     def publish(self, version):
-        parts = (save(self.network.acting_weights(trained)) for trained in (True, False))
+        parts = (save(acting_weights(self.network, trained)) for trained in (True, False))
         WeightPublisher(self.store, Inline()).publish(version, *parts)
 
     def learner(self):
@@ -98,9 +109,9 @@ class Rig:
         return {name for name in before if not torch.equal(before[name], after[f"online/{name}"])}
 
     def batch(self):
-        plan = self.reader.next_request()
-        batch = self.builder.build(plan, self.reader.fetch(chunk_ids(plan)))
-        self.reader.update_priorities(plan, [1.0] * len(plan.windows))
+        request = self.reader.next_request()
+        batch = self.builder.build(request, self.reader.fetch(chunk_ids(request)))
+        self.reader.update_priorities(request, [1.0] * len(request.windows))
         step_if_ready(self.server)
         return batch
 

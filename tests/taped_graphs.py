@@ -9,7 +9,7 @@ from unittest import mock
 
 import torch
 from fake_cuda import tensors_in
-from torch.optim.adadelta import adadelta
+from torch.optim.adadelta import Adadelta, adadelta
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
@@ -35,7 +35,7 @@ class Tape(TorchDispatchMode):
         kwargs = kwargs or {}
         if func is torch.ops.aten._local_scalar_dense.default:
             _synchronize()
-        if func.is_view or torch.Tag.inplace_view in func.tags:
+        if func.namespace == "profiler" or func.is_view or torch.Tag.inplace_view in func.tags:
             return func(*args, **kwargs)
         for place, argument in enumerate(func._schema.arguments):
             if argument.alias_info and argument.alias_info.is_write:
@@ -73,9 +73,7 @@ def _synchronize():
 
 def _capturable_adadelta(*arguments, **keywords):
     """The branch for a GPU, which torch denies a CPU."""
-    names = adadelta.__wrapped__.__globals__
-    with mock.patch.dict(names, _get_capturable_supported_devices=lambda **_: ["cpu"]):
-        adadelta(*arguments, **keywords | {"capturable": True, "foreach": True})
+    return Adadelta(*arguments, **keywords | {"capturable": True, "foreach": True})
 
 
 @contextmanager
@@ -94,7 +92,10 @@ def taped_graphs():
 
     idle = "Stream current_stream graph_pool_handle get_sync_debug_mode set_sync_debug_mode"
     with (
-        mock.patch.object(optimizers, "adadelta", _capturable_adadelta),
+        mock.patch.object(optimizers, "Adadelta", _capturable_adadelta),
+        mock.patch.dict(
+            adadelta.__wrapped__.__globals__, _get_capturable_supported_devices=lambda **_: ["cpu"]
+        ),
         mock.patch.multiple(
             torch.cuda,
             CUDAGraph=Tape,

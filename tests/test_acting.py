@@ -5,41 +5,43 @@ from rig import opinionated_network, small
 from drqn.actors.agent import Agent
 from drqn.actors.environments.factory import find_env
 from drqn.actors.evaluation import bootstrap_interval, play_episodes
-from drqn.actors.exploration import (
-    HeldNoise,
-    RunClock,
-    epsilon_greedy,
-    ladder,
-    linear,
-    sample_softmax,
-    sqrt_geometric,
-)
+from drqn.actors.exploration import SoftmaxSelector, epsilon_greedy
 from drqn.actors.policy import Policy
-from drqn.common.types import NO_ACTION
+from drqn.common.registry import load_part
+from drqn.common.types import NO_ACTION, AgentInput
 from drqn.distributed.roles import make_actor
+
+
+def selector(actor=0, env_steps=0, episodes=0, **changes):
+    settings, rng = small(**changes), np.random.default_rng(0)
+    made = load_part(settings.parts.selector)(settings, settings.envs_of(actor), rng)
+    made.follow(env_steps, episodes)
+    return made
+
+
+def after(actions):
+    return AgentInput(None, actions, None)
 
 
 @pytest.mark.parametrize(
     ("actors", "exponents"), [(1, [1]), (2, [1, 8]), (8, [1, 2, 3, 4, 5, 6, 7, 8])]
 )
 def test_the_ladders_exact_values(actors, exponents):
-    settings = small(num_actors=actors, num_envs=actors)
-    epsilons = [ladder(settings, actor, RunClock(0, 0)).item() for actor in range(actors)]
+    ladder = {"exploration": "ladder", "num_actors": actors, "num_envs": actors}
+    epsilons = [selector(actor, **ladder).epsilon.item() for actor in range(actors)]
     assert epsilons == pytest.approx([0.4**exponent for exponent in exponents])
 
 
 @pytest.mark.parametrize("actors", [1, 2, 3, 8])
 def test_the_ladder_is_the_same_however_environments_are_split(actors):
-    settings = small(num_actors=actors, num_envs=8)
-    epsilons = np.concatenate([ladder(settings, actor, RunClock(0, 0)) for actor in range(actors)])
+    ladder = {"exploration": "ladder", "num_actors": actors, "num_envs": 8}
+    epsilons = np.concatenate([selector(actor, **ladder).epsilon for actor in range(actors)])
     assert sorted(epsilons, reverse=True) == pytest.approx(0.4 ** np.arange(1, 9))
 
 
 def test_linear_epsilon_falls_from_one_to_its_end():
-    settings = small(epsilon_steps=100, epsilon_end=0.2)
-    assert [linear(settings, 0, RunClock(t, 0))[0] for t in (0, 50, 100, 999)] == pytest.approx(
-        [1, 0.6, 0.2, 0.2]
-    )
+    falls = (selector(env_steps=t, epsilon_steps=100, epsilon_end=0.2) for t in (0, 50, 100, 999))
+    assert [each.epsilon for each in falls] == pytest.approx([1, 0.6, 0.2, 0.2])
 
 
 def test_epsilon_greedy_explores_at_each_environments_own_rate():
@@ -54,9 +56,8 @@ def test_epsilon_greedy_explores_at_each_environments_own_rate():
     [(1, 1), (4, 0.5), (99, 0.100504), (100, 0.09), (101, 0.081), (10**6, 0)],
 )
 def test_epsilon_falls_as_a_square_root_and_then_geometrically(episode, epsilon):
-    assert sqrt_geometric(small(), 0, RunClock(0, episode - 1))[0] == pytest.approx(
-        epsilon, rel=1e-5
-    )
+    chosen = selector(episodes=episode - 1, exploration="sqrt-geometric")
+    assert chosen.epsilon == pytest.approx(epsilon, rel=1e-5)
 
 
 def test_epsilon_follows_the_episodes_of_all_actors(make_rig):
@@ -68,25 +69,27 @@ def test_epsilon_follows_the_episodes_of_all_actors(make_rig):
 
 
 def test_held_random_actions_last_and_still_take_a_share_epsilon_of_the_steps():
-    noise, actions = HeldNoise(400, 9, np.random.default_rng(0)), [np.full(400, NO_ACTION)]
+    noise = selector(env_steps=1, epsilon_steps=1, epsilon_end=0.2, hold_steps=9)
+    actions = [np.full(400, NO_ACTION)]
     q = np.tile(np.arange(50.0), (400, 1))
     for _ in range(300):
-        actions.append(noise.choose(q, np.full(400, 0.2), actions[-1]))
+        actions.append(noise(q, after(actions[-1])).actions)
     played = np.array(actions[1:])
     explored = played != 49
     assert explored.mean() == pytest.approx(0.2 * 49 / 50, abs=0.01)
     assert explored.sum() / (explored[1:] & (played[1:] != played[:-1])).sum() == pytest.approx(
         5, rel=0.05
     )
-    assert (noise.choose(q, np.zeros(400), np.full(400, NO_ACTION)) == 49).all()  # new episodes
+    noise.epsilon = np.zeros(400)
+    assert (noise(q, after(actions[0])).actions == 49).all()  # new episodes
 
 
 def test_a_policy_is_sampled_by_its_probabilities_which_are_recorded():
     chances = np.array([0.1, 0.2, 0.7])
     logits = np.tile(np.log(chances) + 50, (20_000, 1))
-    actions, log_prob = sample_softmax(logits, np.random.default_rng(0))
+    actions, extras = SoftmaxSelector(small(), range(1), np.random.default_rng(0))(logits, None)
     assert np.bincount(actions) / 20_000 == pytest.approx(chances, abs=0.01)
-    assert np.exp(log_prob) == pytest.approx(chances[actions])
+    assert np.exp(extras["log_prob"]) == pytest.approx(chances[actions])
 
 
 def test_every_environment_of_every_run_and_restart_has_its_own_stream(make_rig):
@@ -105,9 +108,9 @@ def test_every_environment_of_every_run_and_restart_has_its_own_stream(make_rig)
 def q_log(monkeypatch):
     log, q_values = [], Agent.q_values
 
-    def spy(agent, percepts):
-        percepts.obs[:, :2] = 1  # so that every episode looks the same
-        q, state = q_values(agent, percepts)
+    def spy(agent, inputs):
+        inputs.obs[:, :2] = 1  # so that every episode looks the same
+        q, state = q_values(agent, inputs)
         log.append(q[0].copy())
         return q, state
 
@@ -144,8 +147,8 @@ def test_no_state_survives_a_reset(make_rig, q_log, user):
 
 def evaluate(count, episodes, **changes):
     settings, rng = small(**changes), np.random.default_rng(0)
-    arena = find_env(settings.env).flickering_env(settings, count, rng)
-    played = play_episodes(arena, Agent(opinionated_network(settings), count), episodes, 0.0, rng)
+    envs = find_env(settings.env).flickering_env(settings, count, rng)
+    played = play_episodes(envs, Agent(opinionated_network(settings), count), episodes, 0.0, rng)
     return played.returns, played.lengths
 
 

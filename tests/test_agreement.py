@@ -3,17 +3,16 @@
 import numpy as np
 import pytest
 import torch
-from rig import observations
+from rig import RESNET, observations
 from taped_graphs import taped_graphs
 
 from drqn.actors.agent import Agent
 from drqn.actors.environments.flicker import FlickeringEnv
+from drqn.common.networks.build import restored_network
 from drqn.common.networks.encoders.trunk import Trunk
-from drqn.common.networks.network import restored_network
 from drqn.common.types import NO_ACTION
 from drqn.distributed.runner import step_if_ready
-from drqn.learner.unroll import prepare, unroll
-from drqn.presets.defaults import RESNET
+from drqn.learner.unroll import frozen_features, unroll
 
 IMAGES = {"env": "toy_envs:Noise-v0", "num_envs": 4, "burn_in": 3}
 POOLED = {"encoder": "resnet18", "resnet_layers": 1, "resnet_pool": True}
@@ -26,21 +25,21 @@ def acted(monkeypatch):
     seen, latest = {}, []
     q_values, step = Agent.q_values, FlickeringEnv.step
 
-    def spy_on_agent(agent, percepts):
-        latest[:] = q_values(agent, percepts)
+    def spy_on_agent(agent, inputs):
+        latest[:] = q_values(agent, inputs)
         return latest
 
-    def spy_on_arena(arena, actions):
-        endings = step(arena, actions)
-        rewards = arena.inputs.prev_reward.copy()
-        if endings:
-            rewards[endings.envs] = endings.final.prev_reward
+    def spy_on_envs(envs, actions):
+        finished = step(envs, actions)
+        rewards = envs.inputs.prev_reward.copy()
+        if finished:
+            rewards[finished.envs] = finished.final.prev_reward
         if latest:
             seen.update(zip(rewards.tolist(), latest[0], strict=True))
-        return endings
+        return finished
 
     monkeypatch.setattr(Agent, "q_values", spy_on_agent)
-    monkeypatch.setattr(FlickeringEnv, "step", spy_on_arena)
+    monkeypatch.setattr(FlickeringEnv, "step", spy_on_envs)
     return seen
 
 
@@ -85,7 +84,11 @@ def test_the_learners_unroll_gives_the_actors_q_values(make_rig, acted, changes)
     continued = 0
     for _ in range(12):
         batch = rig.batch()
-        q = unroll(network, batch, prepare(network, batch), carried)[:-1][batch.valid].detach()
+        q = (
+            unroll(network, batch, frozen_features(network, batch), carried)
+            .action_values[:-1][batch.valid]
+            .detach()
+        )
         expected = np.array([acted[r] for r in batch.trace.prev_reward[1:][batch.valid].tolist()])
         assert np.abs(q.numpy() - expected).max() < tolerance < expected.std() / 3
         continued += batch.continues.sum()
@@ -101,7 +104,11 @@ def test_a_learner_on_a_gpu_gives_the_actors_q_values(make_rig, acted, precision
     batch = rig.batch()
     with taped_graphs():
         network = restored_network(rig.network.spaces, rig.settings, rig.network.state_dict())
-        q = unroll(network, batch, prepare(network, batch), None)[:-1][batch.valid].detach()
+        q = (
+            unroll(network, batch, frozen_features(network, batch), None)
+            .action_values[:-1][batch.valid]
+            .detach()
+        )
     expected = np.array([acted[r] for r in batch.trace.prev_reward[1:][batch.valid].tolist()])
     assert np.abs(q.numpy() - expected).max() < tolerance < expected.std() / 3
 

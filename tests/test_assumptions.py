@@ -18,7 +18,7 @@ import drqn
 from drqn.actors.environments.factory import find_env
 from drqn.actors.profile import profile_env
 from drqn.cli.main import main
-from drqn.common.networks.accelerated import packed
+from drqn.common.networks.accelerated import stepped_lstm
 from drqn.common.networks.encoders import int8
 from drqn.common.types import Progress, Spaces
 from drqn.distributed import redis_binary, worker
@@ -116,7 +116,7 @@ def test_windows_gets_advice(monkeypatch, capsys):
 
 @pytest.fixture
 def without_private_operators():
-    checks = int8.has_byte_kernels, packed.can_pack
+    checks = int8.has_byte_kernels, stepped_lstm.can_pack
 
     @contextmanager
     def hiding():
@@ -134,12 +134,12 @@ def test_the_integer_resnet_is_the_same_without_torchs_private_operators(without
     settings = small(env="toy_envs:Noise-v0", encoder="resnet18", resnet_int8=True)
     frames = torch.from_numpy(profile_env(find_env(settings.env), settings, 16).sample)
     assert int8.has_byte_kernels() == bool(torch.cpu.get_capabilities().get("avx2"))
-    expected = opinionated_network(settings).prepare(frames)
+    expected = opinionated_network(settings).features(frames)
     x = torch.arange(6, dtype=torch.bfloat16).view(2, 3)
     with without_private_operators():
-        assert torch.equal(opinionated_network(settings).prepare(frames), expected)
-        assert packed.multiplier(x, 2)(x.float()).tolist() == [[5, 14], [14, 50]]
-        assert (int8.has_byte_kernels(), packed.can_pack()) == (False, False)
+        assert torch.equal(opinionated_network(settings).features(frames), expected)
+        assert stepped_lstm._multiplier(x, 2)(x.float()).tolist() == [[5, 14], [14, 50]]
+        assert (int8.has_byte_kernels(), stepped_lstm.can_pack()) == (False, False)
 
 
 def test_a_private_ray_starts_without_rays_private_names():

@@ -106,7 +106,6 @@ def refusal(capsys):
         ("sweep gridworld --core lstm gru --planner fib", "--planner would be ignored"),
         ("sweep gridworld --seeds 1e4 --gamma 0 1", "over 10,000 cells"),
         ("plot nowhere", "nowhere holds no run"),
-        ("plot nowhere --y td_los", "did you mean td_loss?"),
         ("plot nowhere --out a.jpg", "--out must end in"),
         ("export nowhere", "nowhere is not a run folder"),
         ("eval nowhere --checkpoint first", "one of latest, best"),
@@ -127,7 +126,7 @@ def test_the_sentence_names_the_cause(refusal, command, words):
         ("seed = true", "--seed must be a whole number"),
         ("core = lstm", "line 1"),
         ("n_step = 3", "--n-step would be ignored"),
-        ("format_version = 3", "needs a newer drqn"),
+        ("format_version = 4", "needs a newer drqn"),
         pytest.param("#" * 2_000_000, "over 1 MB", id="huge"),
     ],
 )

@@ -1,6 +1,5 @@
 import json
 import time
-from contextlib import ExitStack
 from functools import partial
 
 import pytest
@@ -8,13 +7,14 @@ import torch
 from rig import small
 
 from drqn.cli.main import main
+from drqn.common.networks.accelerated import accelerate
 from drqn.common.networks.network import Network
+from drqn.common.timers import Stopwatch, count_bytes, timed
 from drqn.common.types import Spaces
 from drqn.reports.bench import STAGES, Bench, StageRate
 from drqn.reports.scaling import Measurement
 from drqn.tools import bench
 from drqn.tools.ceilings import count_operations
-from drqn.tools.stopwatch import Stopwatch
 
 
 def whole(steps_per_second, busiest):
@@ -23,31 +23,30 @@ def whole(steps_per_second, busiest):
     return Measurement(steps_per_second=steps_per_second, bottleneck=busiest, **unused)
 
 
-def test_time_inside_a_watched_method_is_not_charged_to_its_caller(monkeypatch):
+def test_time_inside_a_timed_function_is_not_charged_to_its_caller(monkeypatch):
     now = [0]
     monkeypatch.setattr(time, "perf_counter", lambda: now[0])
 
-    class Worker:
-        def outer(self):
-            now[0] += 1
-            return self.inner(b"abc") + self.inner(b"d")
+    @timed("a")
+    def outer():
+        now[0] += 1
+        return inner(b"abc") + inner(b"d")
 
-        def inner(self, message):
-            now[0] += 10
-            return message
+    @timed("b")
+    def inner(message):
+        now[0] += 10
+        count_bytes("b", len(message))
+        return message
 
-    watch, plain = Stopwatch(lambda: None), Worker.inner
-    with ExitStack() as stack:
-        stack.enter_context(watch.watching(Worker, "outer", "a", None))
-        stack.enter_context(watch.watching(Worker, "inner", "b", lambda _, result: len(result)))
-        assert Worker().outer() == b"abcd"
+    with (watch := Stopwatch(lambda: None)):
+        assert outer() == b"abcd"
+    outer()  # which nobody times
     assert (watch.seconds, watch.carried) == ({"a": 1, "b": 20}, {"b": 4})
-    assert Worker.inner is plain
 
 
 @pytest.mark.parametrize("width", [16, 512])
 def test_an_lstms_products_are_counted_however_it_runs(width):
-    core = Network(Spaces((3,), 2), small(hidden_size=width)).core
+    core = accelerate(Network(Spaces((3,), 2), small(hidden_size=width))).core
     inputs, state = torch.ones(5, 3, width), torch.zeros(3, 2 * width)
     assert count_operations(lambda: core(inputs, None, state)) == 2 * 15 * 8 * width**2
 

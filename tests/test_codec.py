@@ -3,11 +3,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drqn.common.codec import ROW, ChunkDecoder, ChunkEncoder
+from drqn.common.codec import ROW, ChunkDecoder, ChunkEncoder, ChunkSpec
 from drqn.common.errors import DrqnError
 from drqn.common.types import Spaces
 
 IMAGES = Spaces((36, 40, 3), 4)
+
+
+def spec(spaces=IMAGES, length=8):
+    return ChunkSpec(spaces, length, ROW, 6, np.dtype(np.float16))
 
 
 def random_chunk(rng, spaces, length):
@@ -20,7 +24,7 @@ def random_chunk(rng, spaces, length):
 
 
 def encode(rows, frames, state):
-    return ChunkEncoder().encode(rows, frames[rows["visible"]], state)
+    return ChunkEncoder(spec()).encode(rows, frames[rows["visible"]], state)
 
 
 @given(
@@ -31,7 +35,7 @@ def encode(rows, frames, state):
 def test_chunks_come_back_as_they_went(seed, lengths, spaces):
     rng = np.random.default_rng(seed)
     chunks = [random_chunk(rng, spaces, length) for length in lengths]
-    decoded = ChunkDecoder(spaces, 6, 80).decode([encode(*chunk) for chunk in chunks])
+    decoded = ChunkDecoder(spec(spaces, 80)).decode([encode(*chunk) for chunk in chunks])
     for (rows, frames, state), start, stored in zip(
         chunks, decoded.first_row, decoded.states, strict=True
     ):
@@ -44,7 +48,7 @@ def test_chunks_come_back_as_they_went(seed, lengths, spaces):
 def test_a_huge_state_stays_finite():
     rows, frames, _ = random_chunk(np.random.default_rng(0), IMAGES, 2)
     payload = encode(rows, frames, np.full(6, 1e9, np.float32))
-    assert np.isfinite(ChunkDecoder(IMAGES, 6, 8).decode([payload]).states).all()
+    assert np.isfinite(ChunkDecoder(spec()).decode([payload]).states).all()
 
 
 def test_damaged_and_oversized_chunks_are_refused():
@@ -52,10 +56,10 @@ def test_damaged_and_oversized_chunks_are_refused():
     damaged = [
         b"not a chunk",
         encode(rows, frames, state)[:-9],
-        ChunkEncoder().encode(rows, frames[:1], state),
+        ChunkEncoder(spec()).encode(rows, frames[:1], state),
         encode(rows, frames, state[:2]),
         encode(*random_chunk(np.random.default_rng(0), IMAGES, 9)),
     ]
     for payload in damaged:
         with pytest.raises(DrqnError, match="damaged chunk"):
-            ChunkDecoder(IMAGES, 6, 8).decode([payload])
+            ChunkDecoder(spec()).decode([payload])

@@ -11,9 +11,13 @@ import drqn
 from drqn.cli.main import main
 
 
-@pytest.mark.parametrize("name", ["replay-format-1", "vector-0.4.0", "resnet-0.4.0"])
+@pytest.mark.parametrize(
+    "name", ["replay-format-1", "vector-0.4.0", "resnet-0.4.0", "folder-format-2"]
+)
 def test_one_evaluates_to_its_score_and_resumes_from_its_replay(name, capsys):
-    """The first has the replay file from before chunks held masks. The last is in integers."""
+    """The first has the replay file from before chunks held masks. The third is in integers. The
+    last has an HL-Gauss head under its earlier name.
+    """
     shutil.copytree(Path(__file__).parent / "data" / name, "run")
     then, logged = json.loads(Path("run/summary.json").read_text()), rows("run")
     assert drqn.evaluate("run", episodes=20).return_mean == then["eval_return_mean"]
@@ -23,4 +27,4 @@ def test_one_evaluates_to_its_score_and_resumes_from_its_replay(name, capsys):
     assert f"Loaded {logged[-1]['stored_steps']:,} steps of replay" in said
     assert resumed.updates > then["updates"]  # in fewer steps than --learning-starts
     assert rows("run")[: len(logged)] == logged
-    assert Path("run/checkpoints/replay.chunks").read_bytes().startswith(b"drqn replay 2\n")
+    assert Path("run/checkpoints/replay.chunks").read_bytes().startswith(b"drqn replay 3\n")

@@ -11,7 +11,7 @@ from drqn.common.errors import DrqnError
 from drqn.common.types import not_blank
 
 
-def arena(count=1, max_steps=None, **changes):
+def envs(count=1, max_steps=None, **changes):
     settings = small(**changes)
     return find_env(settings.env).flickering_env(
         settings, count, np.random.default_rng(0), 1, max_steps
@@ -19,15 +19,15 @@ def arena(count=1, max_steps=None, **changes):
 
 
 def test_vector_episodes_are_those_of_a_plain_loop():
-    vector = arena(2, env_kwargs={"lengths": [2, 3], "by_copy": True, "rewards": [1]})
+    vector = envs(2, env_kwargs={"lengths": [2, 3], "by_copy": True, "rewards": [1]})
     copies = vector.inputs.obs[:, 0].astype(int)
     played = [[], []]
     for _ in range(12):
         for env, obs in enumerate(vector.inputs.obs):
             played[env].append(obs[1:].tolist())
-        if endings := vector.step(np.zeros(2, int)):
+        if finished := vector.step(np.zeros(2, int)):
             for env, obs, length in zip(
-                endings.envs, endings.final.obs, endings.lengths, strict=True
+                finished.envs, finished.final.obs, finished.lengths, strict=True
             ):
                 played[env].append([*obs[1:].tolist(), f"ended after {length}"])
     for copy, episodes in zip(copies, played, strict=True):
@@ -59,36 +59,36 @@ def test_ten_atari_steps_are_forty_frames_unless_asked(env, changes, frames):
 
 
 def test_an_atari_time_limit_keeps_the_final_frame_and_is_no_termination():
-    short, long = (arena(env="ALE/Pong-v5", sticky=0.0, max_steps=n) for n in (40, None))
+    short, long = (envs(env="ALE/Pong-v5", sticky=0.0, max_steps=n) for n in (40, None))
     for _ in range(40):
-        endings = short.step(np.full(1, 2))
+        finished = short.step(np.full(1, 2))
         long.step(np.full(1, 2))
-    assert (endings.lengths.tolist(), endings.terminated.tolist()) == ([40], [False])
+    assert (finished.lengths.tolist(), finished.terminated.tolist()) == ([40], [False])
     # ALE stops partway through the last step's four frames, so the match is not exact.
-    final = endings.final.obs
+    final = finished.final.obs
     assert (final != long.inputs.obs).sum() < (final != short.inputs.obs).sum() / 2
 
 
 def test_an_atari_episode_is_a_whole_game_with_raw_rewards():
-    game, rng, lives = arena(env="ALE/SpaceInvaders-v5", sticky=0.0), np.random.default_rng(0), []
+    game, rng, lives = envs(env="ALE/SpaceInvaders-v5", sticky=0.0), np.random.default_rng(0), []
     rewards, step = set(), game.vector_env._envs.step
     game.vector_env._envs.step = lambda a: (o := step(a), lives.append(o[4]["lives"][0]))[0]
-    while not (endings := game.step(rng.integers(6, size=1))):
+    while not (finished := game.step(rng.integers(6, size=1))):
         rewards.add(game.inputs.prev_reward.item())
     assert {1, 2, 3} <= set(lives)
     assert max(rewards) >= 5
-    assert endings.terminated.all()
+    assert finished.terminated.all()
 
 
 @pytest.mark.parametrize("flicker", [0, 0.2, 1])
 def test_flicker_is_the_share_of_blank_frames_and_spares_rewards(flicker):
-    vector = arena(100, flicker=flicker, env_kwargs={"lengths": [4], "rewards": [3]})
+    vector = envs(100, flicker=flicker, env_kwargs={"lengths": [4], "rewards": [3]})
     visible = []
     for _ in range(40):
         visible += [not_blank(vector.inputs.obs)]
-        if endings := vector.step(np.zeros(100, int)):
-            visible += [not_blank(endings.final.obs)]
-            assert set(endings.returns) == {12}
+        if finished := vector.step(np.zeros(100, int)):
+            visible += [not_blank(finished.final.obs)]
+            assert set(finished.returns) == {12}
     assert 1 - np.mean(visible) == pytest.approx(flicker, abs=0.02 if flicker == 0.2 else 0)
 
 
@@ -133,5 +133,5 @@ def test_an_environment_that_reuses_its_buffer_is_not_corrupted():
             return self.buffer
 
     gymnasium.register("Thrifty-v0", Thrifty)
-    endings = arena(env="Thrifty-v0", env_kwargs={"lengths": [1]}).step(np.zeros(1, int))
-    assert endings.final.obs[0, 1:].tolist() == [0, 1]
+    finished = envs(env="Thrifty-v0", env_kwargs={"lengths": [1]}).step(np.zeros(1, int))
+    assert finished.final.obs[0, 1:].tolist() == [0, 1]

@@ -7,7 +7,7 @@ import pytest
 from runner import alive, last_row, named, rows, running, wait_until
 
 from drqn.common.errors import DrqnError
-from drqn.distributed.worker_handle import FaultError, Record
+from drqn.distributed.worker_handle import FaultError, RestartPolicy
 from drqn.runs.folder import RunFolder
 
 FILL = 500
@@ -67,7 +67,7 @@ def test_sigterm_saves_in_time_though_the_learner_hangs_and_no_counter_went_back
     wait_until(lambda: not alive(family), 10)
     saved = RunFolder(run_dir).latest_checkpoint()
     assert saved.header.progress.env_steps == last_row(run_dir)["env_steps"]
-    assert saved.tensors["optimizer/output.weight/step"] > 0.7 * saved.header.progress.updates
+    assert saved.tensors["optimizer/head.output.weight/step"] > 0.7 * saved.header.progress.updates
     for one, following in pairwise(rows(run_dir)):
         assert one["env_steps"] < following["env_steps"]
         assert one["updates"] <= following["updates"]
@@ -75,7 +75,7 @@ def test_sigterm_saves_in_time_though_the_learner_hangs_and_no_counter_went_back
 
 
 def test_faults_end_a_run_only_when_they_come_in_a_row():
-    record, fault = Record(), FaultError("It broke.", most=3)
+    record, fault = RestartPolicy(), FaultError("It broke.", most=3)
     for worked in (0, 10, 300, 10):
         record.worked = worked
         record.record_failure(fault)

@@ -12,8 +12,10 @@ from drqn.actors.environments.factory import find_env
 from drqn.actors.profile import profile_env
 from drqn.common.config.settings import Settings
 from drqn.common.networks.network import CPU
+from drqn.common.networks.storage import chunk_spec
+from drqn.common.networks.weights import acting_weights
 from drqn.learner.batch import Batch, Rows
-from drqn.learner.losses import q_learning
+from drqn.learner.losses import base
 from drqn.learner.update import Update
 
 HOPPER, TURING = (9, 0), (7, 5)
@@ -26,7 +28,9 @@ def spaces_of(env, atari_view):
 
 
 def batch_on_device(network):
-    settings, spaces = network.settings, network.stored_spaces
+    settings = network.settings
+    spec = chunk_spec(network.spaces, settings, network.core)
+    spaces = spec.spaces
     size, length = settings.batch_size, settings.trace_length
 
     def empty(*shape, dtype=torch.float32):
@@ -40,14 +44,14 @@ def batch_on_device(network):
     return Batch(
         burn_in=rows(settings.burn_in),
         trace=rows(length + 1),
-        state=empty(size, network.core.state_size),
+        state=empty(size, spec.state_size),
+        starts=empty(size, dtype=torch.bool),
         burns_in=empty(size, dtype=torch.bool),
         continues=empty(size * (settings.window_start == "carried"), dtype=torch.bool),
         valid=empty(length, size, dtype=torch.bool),
         terminated=empty(length, size, dtype=torch.bool),
         weight=empty(size),
-        log_prob=empty(length, size),
-        bonus=empty(length, size),
+        extras={name: empty(length, size) for name in spec.row.names[3:]},
         action_mask=empty(
             length + 1, size, spaces.num_actions * settings.action_masks, dtype=torch.bool
         ),
@@ -61,21 +65,19 @@ def check_on_fake_cuda(name, capability=HOPPER):
     spaces = spaces_of(settings.env, settings.atari_view)
     with fake_cuda(capability):
         update = Update(spaces, settings, CUDA)
-        update._lacks_units = (
-            update.online.encoder.units is not None
-        )  # as if an input had not moved
+        update._lacks_units = bool(update.online.encoder.units)  # as if an input had not moved
         batch = batch_on_device(update.online)
         with OnlyOnDevice() as seen:
             output = update(batch)
             update.average.follow(1)
             update.copy_to_target()
-        assert output.shape == (3 + settings.batch_size,)
+        assert output.shape == (3 + 2 * settings.on_policy + settings.batch_size,)
         named = update.online.named_parameters()
         trained = [(n, w) for n, w in named if w.requires_grad and not n.endswith("units.gain")]
         unreached = {name.partition(".")[0] for name, weight in trained if weight.grad is None}
         assert unreached == ({"history"} if settings.core == "none" else set())
         assert {tensor.device for tensor in update.state()} == {CUDA}
-        sent = (update.online.acting_weights(trained) for trained in (True, False))
+        sent = (acting_weights(update.online, trained) for trained in (True, False))
         assert {t.device for part in (*sent, update.tensors()) for t in part.values()} == {CPU}
     return seen.dtypes
 
@@ -98,17 +100,17 @@ def test_convolutions_take_bf16_only_where_they_may(name, capability, dtype):
     assert check_on_fake_cuda(name, capability)["convolution"] == {dtype}
 
 
-TARGETS, MEAN = q_learning.Targets.__init__, q_learning.mean_of_steps
+MEAN = base.mean_of_steps
 PLANTED = {
     "left on the CPU": (
-        q_learning.Targets,
-        "__init__",
-        lambda self, given, _, units: TARGETS(self, given, CPU, units),
+        base,
+        "mean_of_steps",
+        lambda x, batch: MEAN(x * torch.ones(x.shape), batch),
     ),
-    "boolean index": (q_learning, "mean_of_steps", lambda x, batch: x[batch.valid].mean()),
-    "item": (q_learning, "mean_of_steps", lambda x, batch: x.sum() / int(batch.valid.sum())),
+    "boolean index": (base, "mean_of_steps", lambda x, batch: x[batch.valid].mean()),
+    "item": (base, "mean_of_steps", lambda x, batch: x.sum() / int(batch.valid.sum())),
     "copy from the host": (
-        *(q_learning, "mean_of_steps"),
+        *(base, "mean_of_steps"),
         lambda x, batch: MEAN(x, batch) * torch.ones(1).to(x.device)[0],
     ),
 }

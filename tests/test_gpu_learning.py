@@ -9,7 +9,7 @@ from unittest import mock
 import pytest
 import torch
 from recipes import RECIPES, recipe
-from rig import online_tensors, opinionated_network, small
+from rig import batch_builder, online_tensors, opinionated_network, small
 from safetensors.torch import load
 from taped_graphs import taped_graphs
 
@@ -18,18 +18,16 @@ from drqn.actors.profile import profile_env
 from drqn.common.interfaces import WorkReport
 from drqn.common.networks.network import CPU, Network
 from drqn.common.networks.precision import set_up_gpu
+from drqn.common.timers import Stopwatch
 from drqn.common.types import Progress, SampleRequest
 from drqn.distributed.roles import Inline
 from drqn.distributed.runner import step_if_ready
-from drqn.learner.batch import BatchBuilder, chunk_ids
+from drqn.learner.batch import chunk_ids
 from drqn.learner.graphs import GraphedUpdate
 from drqn.learner.learner import Learner
-from drqn.learner.optimizers import Optimizer
 from drqn.learner.prefetch import Prefetcher
 from drqn.learner.update import Update
 from drqn.runs.monitor import Monitor
-from drqn.tools.stages import watch_stages
-from drqn.tools.stopwatch import Stopwatch
 
 UPDATES = 8
 SHRUNK = {
@@ -79,10 +77,10 @@ def card(request):
 
 
 class Recording(NamedTuple):
-    """A few real plans with their chunks, from which any number of learners may learn."""
+    """A few real requests with their chunks, from which any number of learners may learn."""
 
     network: Network
-    plans: list[SampleRequest]
+    requests: list[SampleRequest]
     chunks: dict[bytes, bytes]
 
 
@@ -100,19 +98,21 @@ def record(make_rig, monkeypatch):
         shrunk = SHRUNK | task | {"burn_in": min(2, full.burn_in)} | changes
         rig = make_rig(**asdict(recipe(name, **shrunk)))
         rig.play()
-        plans, chunks = [], {}
+        requests, chunks = [], {}
         for number in range(1, UPDATES + 1):
-            plan = rig.reader.next_request()
-            plans.append(SampleRequest(plan.serial, number * 10**9 // UPDATES, plan.windows))
-            chunks |= zip(chunk_ids(plan), rig.reader.fetch(chunk_ids(plan)), strict=True)
-            rig.reader.update_priorities(plan, [1.0] * len(plan.windows))
+            request = rig.reader.next_request()
+            requests.append(
+                SampleRequest(request.serial, number * 10**9 // UPDATES, request.windows)
+            )
+            chunks |= zip(chunk_ids(request), rig.reader.fetch(chunk_ids(request)), strict=True)
+            rig.reader.update_priorities(request, [1.0] * len(request.windows))
             step_if_ready(rig.server)
-        return Recording(rig.network, plans, chunks)
+        return Recording(rig.network, requests, chunks)
 
     return record
 
 
-class StepResult(NamedTuple):
+class Learned(NamedTuple):
     changes: dict[str, torch.Tensor]  # of the online, target and average weights
     published: torch.Tensor
     losses: list[float]
@@ -122,38 +122,38 @@ class StepResult(NamedTuple):
 
 def learn(recording, device, graphs=True, **changes):
     """By the real learner, with its prefetch thread and pinned batches."""
-    network, plans, replay, sink = (
+    network, requests, replay, sink = (
         recording.network,
-        iter(recording.plans),
+        iter(recording.requests),
         mock.Mock(),
         mock.Mock(),
     )
     settings = replace(network.settings, **changes)
-    replay.next_request = lambda: next(plans, None)
+    replay.next_request = lambda: next(requests, None)
     replay.fetch = lambda ids: [recording.chunks[chunk_id] for chunk_id in ids]
     update = Update(network.spaces, settings, device)
     update.restore(online_tensors(network))
     before, launcher = update.tensors(), GraphedUpdate(update, device)
     launcher.gave_way = None if graphs else "Eager, as asked."
-    builder = BatchBuilder(settings, network.stored_spaces, network.core.state_size, for_gpu=True)
-    monitor, statistics = Monitor(Progress(), 0), []
+    builder = batch_builder(network, for_gpu=True)
+    monitor, metrics = Monitor(Progress(), 0), []
     with ThreadPoolExecutor(1) as thread:
         batches = Prefetcher(replay, builder, launcher, lambda: thread)
         learner = Learner(settings, update, Progress(), batches, replay, sink)
         while learner.wait():
             learner.step()
             monitor.absorb([WorkReport(report := learner.report(), 0, 0)])
-            statistics += report.statistics
-    statistics += learner.report().statistics
+            metrics += report.metrics
+    metrics += learner.report().metrics
     after, changes = load(learner.snapshot()), {}
     for kind in {name.partition("/")[0] for name in after} - {"optimizer"}:
         names = sorted(name for name in after if name.startswith(kind))
         changes[kind] = torch.cat([(after[n].float() - before[n]).flatten() for n in names])
     published = sorted(load(sink.publish.call_args.args[1]).items())
-    return StepResult(
+    return Learned(
         changes,
         torch.cat([weight.float().flatten() for _, weight in published]),
-        [loss for loss, *_ in statistics],
+        [each["td_loss"] for each in metrics],
         [call.args[1] for call in replay.update_priorities.call_args_list],
         launcher,
     )
@@ -162,7 +162,7 @@ def learn(recording, device, graphs=True, **changes):
 def assert_alike(got, expected, tolerance):
     assert len(got.losses) == UPDATES
     pairs = {kind: (got.changes[kind], change) for kind, change in expected.changes.items()}
-    pairs |= {n: (getattr(got, n), getattr(expected, n)) for n in StepResult._fields[1:4]}
+    pairs |= {n: (getattr(got, n), getattr(expected, n)) for n in Learned._fields[1:4]}
     for name, pair in pairs.items():
         ours, theirs = map(torch.as_tensor, pair)
         assert theirs.any()
@@ -190,9 +190,11 @@ def test_graphed_bf16_losses_follow_eager_fp32_ones_within_five_percent(record, 
     network, expected = recording.network, []
     exact = Update(network.spaces, replace(network.settings, precision="fp32"), CPU)
     exact.restore(online_tensors(network))
-    builder = BatchBuilder(network.settings, network.stored_spaces, network.core.state_size, False)
-    for plan in recording.plans:
-        batch = builder.build(plan, [recording.chunks[chunk_id] for chunk_id in chunk_ids(plan)])
+    builder = batch_builder(network)
+    for request in recording.requests:
+        batch = builder.build(
+            request, [recording.chunks[chunk_id] for chunk_id in chunk_ids(request)]
+        )
         expected.append(exact(batch)[0].item())
     with card.in_use(network.settings, network.spaces):
         got = learn(recording, card.device, lr_schedule="constant", target_interval=100)
@@ -237,18 +239,18 @@ def test_the_stopwatch_of_drqn_bench_does_not_break_a_capture(record, card):
     recording = record("vector")
     with ExitStack() as stack:
         stack.enter_context(card.in_use(recording.network.settings, recording.network.spaces))
-        watch_stages(stack, watch := Stopwatch(torch.cuda.synchronize), on_gpu=True)
+        stack.enter_context(watch := Stopwatch(torch.cuda.synchronize))
         stack.enter_context(mock.patch(f"{__name__}.ThreadPoolExecutor", return_value=Inline()))
         assert not learn(recording, card.device).graphs.gave_way
     assert watch.seconds["update"] > 0
 
 
-STEP = Optimizer.step
+STEP = torch.optim.Adam.step
 
 
 def step_with_a_frozen_rate(optimizer):
-    rate = optimizer.rate.new_full((), optimizer.rate.tolist())
-    with mock.patch.object(optimizer, "rate", rate):
+    (group,) = optimizer.param_groups
+    with mock.patch.dict(group, lr=group["lr"].new_full((), group["lr"].tolist())):
         STEP(optimizer)
 
 
@@ -258,13 +260,13 @@ def replace_weights(network, weights):
 
 
 PLANTED = {
-    "frozen rate": (Optimizer, "step", step_with_a_frozen_rate),
-    "replaced target": (Network, "assign", replace_weights),
+    "frozen rate": ("torch.optim.Adam.step", step_with_a_frozen_rate),
+    "replaced target": ("drqn.learner.update.assign", replace_weights),
 }
 
 
 @pytest.mark.parametrize("fault", PLANTED)
 def test_a_planted_fault_fails_the_check(record, fault):
     recording = record("vector")
-    with mock.patch.object(*PLANTED[fault]), pytest.raises(AssertionError, match="differ"):
+    with mock.patch(*PLANTED[fault]), pytest.raises(AssertionError, match="differ"):
         check_graphs(recording, TAPED)

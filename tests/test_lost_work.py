@@ -20,27 +20,27 @@ HERE = str(Path(__file__).parent)
 
 
 def saved_updates(run_dir):
-    return RunFolder(run_dir).latest_checkpoint().tensors["optimizer/output.weight/step"]
+    return RunFolder(run_dir).latest_checkpoint().tensors["optimizer/head.output.weight/step"]
 
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
     root = tmp_path_factory.mktemp("runs")
     with ExitStack() as stack:
-        names = ("raylet", "gcs_server", "keeper")
+        names = ("raylet", "gcs_server", "supervisor")
         drivers = {name: stack.enter_context(starting(root / name)) for name in names}
         for name, driver in drivers.items():
             await_learning(driver, root / name)
         yield root, drivers
 
 
-@pytest.mark.parametrize("victim", ["raylet", "gcs_server", "keeper"])
-def test_a_run_saves_and_leaves_nothing_when_ray_or_its_keeper_dies(runs, victim):
+@pytest.mark.parametrize("victim", ["raylet", "gcs_server", "supervisor"])
+def test_a_run_saves_and_leaves_nothing_when_ray_or_its_supervisor_dies(runs, victim):
     driver, run_dir = runs[1][victim], runs[0] / victim
     wait_until(lambda: last_row(run_dir)["updates"] > 40, 60)
     family, (redis,) = driver.children(recursive=True), named(driver, "redis-server")
     scratch = Path(redis.cwd())
-    (redis.parent() if victim == "keeper" else named(driver, victim)[0]).kill()
+    (redis.parent() if victim == "supervisor" else named(driver, victim)[0]).kill()
     assert driver.wait(45) == 1
     wait_until(lambda: not alive(family) and not scratch.exists(), 10)
     assert saved_updates(run_dir) > 0

@@ -6,11 +6,13 @@ from safetensors.torch import save_file
 from torch.nn.functional import conv2d
 from torchvision.models import resnet18
 
+import drqn
 from drqn.actors.agent import Agent
-from drqn.common.networks.cores.recurrent import Lstm
+from drqn.common.networks.accelerated.stepped_lstm import SteppedLstm
+from drqn.common.networks.build import initial_network
 from drqn.common.networks.encoders.nature import patches
 from drqn.common.networks.encoders.pretrained import read_weights
-from drqn.common.networks.network import CPU, Network, initial_network
+from drqn.common.networks.network import CPU, Network
 from drqn.common.networks.precision import computing_in, has_bf16
 from drqn.common.types import NO_ACTION, AgentInput, Spaces
 
@@ -37,13 +39,8 @@ def test_the_nature_encoder_subtracts_the_median_frame():
     sample = np.full((5, 36, 36, 1), 80, np.uint8)
     sample[0, 3, 3] = 144
     network = initial_network(Spaces((36, 36, 1), 2), small(encoder="nature"), sample)
-    assert network.prepare(torch.from_numpy(sample)).abs().sum((1, 2, 3)).tolist() == [
-        1,
-        0,
-        0,
-        0,
-        0,
-    ]
+    features = network.features(torch.from_numpy(sample))
+    assert features.abs().sum((1, 2, 3)).tolist() == [1, 0, 0, 0, 0]
 
 
 @pytest.mark.parametrize(
@@ -62,7 +59,7 @@ def test_the_folded_trunk_is_torchvisions_imagenet_resnet(channels, layers, pool
     x = ((images / 255 - torch.tensor(mean)) / torch.tensor(deviation)).permute(0, 3, 1, 2)
     expected = torch.nn.Sequential(*list(plain.children())[: 4 + layers + pool])(x)
     torch.testing.assert_close(
-        network.prepare(images), expected.permute(0, 2, 3, 1).flatten(1), atol=1e-3, rtol=1e-3
+        network.features(images), expected.permute(0, 2, 3, 1).flatten(1), atol=1e-3, rtol=1e-3
     )
 
 
@@ -71,15 +68,16 @@ def test_resnet_weights_come_from_a_local_file():
     save_file(weights, "zeros.safetensors")
     settings = small(encoder="resnet18", resnet_weights="zeros.safetensors")
     network = initial_network(Spaces((84, 84, 1), 2), settings, NO_SAMPLE)
-    assert not network.prepare(frames(1, 84, 84, 1)).any()
+    assert not network.features(frames(1, 84, 84, 1)).any()
 
 
 def q_values(network, images):
     """[T, B, ...] -> [T, B, A], with every frame encoded on its own account."""
     shape = images.shape[:2]
-    embedding = network.embed([network.prepare(images.flatten(0, 1))]).unflatten(0, shape)
+    embedding = network.embed(network.features(images.flatten(0, 1))).unflatten(0, shape)
     state = torch.zeros(shape[1], network.core.state_size)
-    return network.unroll(embedding, torch.zeros(shape, dtype=int), torch.zeros(shape), state)[0]
+    output, _ = network(embedding, torch.zeros(shape, dtype=int), torch.zeros(shape), state)
+    return output.action_values
 
 
 @pytest.mark.parametrize("fine_tune", [False, True])
@@ -99,18 +97,16 @@ def test_an_actor_that_skips_blank_frames_gets_the_same_q_values(encoder):
     agent.load(network.state_dict())  # which must renew the blank frame's embedding
     images = frames(4, 2, 40, 44, 3)
     images[1, 0] = images[2] = 0
-    percepts = [
-        AgentInput(obs, np.zeros(2, int), np.zeros(2, np.float32)) for obs in images.numpy()
-    ]
-    fast = torch.tensor(np.array([agent.q_values(row)[0] for row in percepts]))
+    inputs = [AgentInput(obs, np.zeros(2, int), np.zeros(2, np.float32)) for obs in images.numpy()]
+    fast = torch.tensor(np.array([agent.q_values(row)[0] for row in inputs]))
     torch.testing.assert_close(fast, q_values(network, images), atol=1e-4, rtol=1e-4)
 
 
 def test_no_action_is_not_action_zero_and_the_reward_is_an_input():
     network = opinionated_network(small())
     obs = np.ones((3, 3), np.float32)
-    percepts = AgentInput(obs, np.array([NO_ACTION, 0, 0]), np.array([0, 0, 1], np.float32))
-    q, _ = Agent(network, 3).q_values(percepts)
+    inputs = AgentInput(obs, np.array([NO_ACTION, 0, 0]), np.array([0, 0, 1], np.float32))
+    q, _ = Agent(network, 3).q_values(inputs)
     assert len(np.unique(q.round(5), axis=0)) == 3
 
 
@@ -119,7 +115,7 @@ def test_a_wide_lstm_has_the_outputs_and_gradients_of_torchs(precision, toleranc
     if precision == "bf16" and not has_bf16(CPU):
         pytest.skip("this processor has no bf16")
     torch.manual_seed(0)
-    core = Lstm(None, small(hidden_size=24, head="plain", core_size=512))
+    core = SteppedLstm(None, small(hidden_size=24, head="plain", core_size=512))
     distinct, state = torch.randn(7, 24), torch.randn(3, 1024)
     index, sources = torch.randint(7, (5, 3)), [distinct, state, *core.parameters()]
     distinct.requires_grad_(), state.requires_grad_()
@@ -128,7 +124,7 @@ def test_a_wide_lstm_has_the_outputs_and_gradients_of_torchs(precision, toleranc
     )
     plain = outputs, torch.cat(after, -1)[0]
     with computing_in(torch.bfloat16 if precision == "bf16" else torch.float32, CPU):
-        stepped = core.shared(distinct, index, None, state)
+        stepped = core(distinct[index], None, state)
     directions = [torch.randn_like(part) for part in plain]
     ours, theirs = ([*r, *torch.autograd.grad(r, sources, directions)] for r in (stepped, plain))
     for got, expected in zip(ours, theirs, strict=True):
@@ -138,7 +134,7 @@ def test_a_wide_lstm_has_the_outputs_and_gradients_of_torchs(precision, toleranc
 def test_dueling_q_values_average_to_the_value():
     network = opinionated_network(small())
     with torch.no_grad():
-        network.output.weight[0], network.output.bias[0] = 0, 5
+        network.head.output.weight[0], network.head.output.bias[0] = 0, 5
     q = q_values(network, torch.rand(2, 2, 3))
     torch.testing.assert_close(q.mean(-1), torch.full((2, 2), 5.0))
     assert q.std(-1).min() > 0
@@ -165,6 +161,13 @@ def test_the_core_is_told_only_what_is_asked(told, hears):
 
     def q(action, reward):
         step = torch.ones(1, 1, 16), torch.tensor([[action]]), torch.tensor([[reward]])
-        return network.unroll(*step, torch.zeros(1, 32))[0].tolist()
+        return network(*step, torch.zeros(1, 32))[0].action_values.tolist()
 
     assert (q(1, 0.0) != q(0, 0.0), q(0, 1.0) != q(0, 0.0)) == hears
+
+
+@pytest.mark.parametrize("encoder", ["resnet18", "nature"])
+def test_an_image_encoder_learns_to_find_a_spot(encoder):
+    brief = {"total_steps": 2000, "learning_starts": 500, "eval_episodes": 200, "serial": True}
+    result = drqn.train(env="toy_envs:Spot-v0", encoder=encoder, **brief)
+    assert result.eval_return_mean > 0.95  # chance is 0.5

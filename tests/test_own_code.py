@@ -81,7 +81,7 @@ def test_the_same_command_after_an_edit_is_another_experiment():
     assert (first.eval_return_mean, second.eval_return_mean) == (1, 2)
 
 
-def test_line_endings_and_other_files_are_no_edit():
+def test_line_finished_and_other_files_are_no_edit():
     Path("a/mine.py").write_bytes(Path("a/mine.py").read_bytes().replace(b"\n", b"\r\n"))
     Path("a/notes.py").write_text("import mine")
     assert score("a/run") == 1
@@ -108,9 +108,9 @@ def test_a_sweep_does_not_take_cells_of_other_code_for_finished(capsys):
 def test_a_process_that_starts_after_an_edit_gets_the_code_that_was_recorded():
     request = resolve(None, None, BRIEF | {"env_dir": "a", "isolate_envs": True})
     edit("a", pay=2)
-    arena = request.factory.flickering_env(request.settings, 1, np.random.default_rng(0))
-    assert arena.step(arena.inputs.prev_action * 0).returns.tolist() == [1]
-    arena.close()
+    envs = request.factory.flickering_env(request.settings, 1, np.random.default_rng(0))
+    assert envs.step(envs.inputs.prev_action * 0).returns.tolist() == [1]
+    envs.close()
 
 
 @pytest.mark.parametrize("module", ["mine", "sent.mine"])

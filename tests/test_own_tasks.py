@@ -17,8 +17,8 @@ import drqn
 from drqn.actors.environments.actions import env_actions, legal_actions
 from drqn.actors.environments.observations import ObservationReader, read_spaces
 from drqn.cli.main import main
-from drqn.common.networks.network import first_network
-from drqn.learner.unroll import prepare, unroll
+from drqn.common.networks.build import first_network
+from drqn.learner.unroll import frozen_features, unroll
 from drqn.training.resolve import resolve
 
 BRIEF = {"serial": True, "total_steps": 500, "learning_starts": 0, "envs_per_actor": 2}
@@ -120,7 +120,9 @@ def test_a_target_never_bootstraps_from_an_illegal_action(make_rig):
     rig = make_rig(env="toy_envs:Masked-v0", action_masks=True, flicker=0.0, burn_in=2)
     rig.play()
     batch = rig.batch()
-    best = unroll(rig.network, batch, prepare(rig.network, batch), None).argmax(-1)
+    best = unroll(
+        rig.network, batch, frozen_features(rig.network, batch), None
+    ).action_values.argmax(-1)
     t = observations(batch.trace)[..., 2].long()
     reached = torch.cat([batch.valid[:1], batch.valid])  # the final rows too
     assert (best != (t + 2) % 3)[reached].all()

@@ -11,17 +11,18 @@ import onnxruntime
 import pytest
 import torch
 from PIL import Image
-from rig import online_tensors, opinionated_network, small
+from rig import RESNET, online_tensors, opinionated_network, small
 
 import drqn
 from drqn.actors.agent import Agent
 from drqn.actors.environments.factory import find_env
 from drqn.actors.environments.rendering import RenderingEnv
 from drqn.cli.main import main
+from drqn.common.networks.encoders.base import blank_frame
 from drqn.common.networks.one_step import OneStep
+from drqn.common.networks.storage import stored_spaces
 from drqn.common.types import Progress
 from drqn.learner.checkpoint import Checkpoint, Header
-from drqn.presets.defaults import RESNET
 from drqn.runs.config import config_text, saved_values
 from drqn.runs.folder import RunFolder
 from drqn.runs.saved import open_run
@@ -33,10 +34,11 @@ PONG = {"env": "ALE/Pong-v5", "sticky": 0.25, "encoder": "nature", "flicker": 0.
 
 def without_a_favourite(network):
     """Evens out the actions' values on blank frames, so that what it sees decides."""
-    blanks = network.embed([network.prepare(network.blank_frame())]).expand(60, 1, -1)
+    blank = blank_frame(stored_spaces(network.spaces, network.settings))
+    blanks = network.embed(network.features(blank)).expand(60, 1, -1)
     history = torch.arange(60)[:, None] % network.spaces.num_actions, torch.zeros(60, 1)
-    q, _ = network.unroll(blanks, *history, torch.zeros(1, network.core.state_size))
-    network.output.bias.data[1:] -= q.mean((0, 1))
+    (q, _), _ = network(blanks, *history, torch.zeros(1, network.core.state_size))
+    network.head.output.bias.data[1:] -= q.mean((0, 1))
     return network
 
 
@@ -60,15 +62,15 @@ def recall():
 def play(network, step, episodes=3):
     """`step` against the acting loop's agent, with two environments that end at different times."""
     settings, rng = network.settings, np.random.default_rng(0)
-    arena, agent = find_env(settings.env).flickering_env(settings, 2, rng), Agent(network, 2)
+    envs, agent = find_env(settings.env).flickering_env(settings, 2, rng), Agent(network, 2)
     state, ended, chosen = np.zeros((2, OneStep(network).state_size), np.float32), 0, set()
     while ended < 2 * episodes:
-        seen = arena.inputs
+        seen = envs.inputs
         expected = agent.choose(seen, 0.0, rng)
         q, state = step(seen, state)
         np.testing.assert_allclose(q, expected.q, atol=2e-4)
         chosen |= set(expected.actions.tolist())
-        ended += len(endings.envs) if (endings := arena.step(expected.actions)) else 0
+        ended += len(finished.envs) if (finished := envs.step(expected.actions)) else 0
     return chosen
 
 

@@ -46,7 +46,7 @@ def runs(tmp_path_factory):
 def end(driver, send):
     """The driver's status, once nothing of its run is left."""
     family = driver.children(recursive=True)
-    assert len(family) >= 7  # the keeper, Redis, Ray's own and the three roles
+    assert len(family) >= 7  # the supervisor, Redis, Ray's own and the three roles
     scratch = Path(named(driver, "redis-server")[0].cwd())
     send(family)
     status = driver.wait(30)
@@ -89,7 +89,7 @@ def test_a_shutdown_that_signals_every_process_at_once_still_saves(runs):
     saved = RunFolder(run_dir).latest_checkpoint()
     assert status == -signal.SIGTERM
     assert saved.header.progress.env_steps == last_row(run_dir)["env_steps"]
-    assert saved.tensors["optimizer/output.weight/step"] > 0
+    assert saved.tensors["optimizer/head.output.weight/step"] > 0
 
 
 def test_ctrl_c_saves_a_run_that_evaluates_later_from_another_folder(runs):

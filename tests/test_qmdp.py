@@ -37,19 +37,23 @@ def core_of(model, first_values=0.0, **changes):
     return core
 
 
+def planned(core):
+    return core.plan(core.emission.softmax(-1))
+
+
 @torch.no_grad()
 def run(core, observations, actions):
     """The values at each step, and the last belief."""
     inputs = torch.eye(core.classifier.in_features)[observations][:, None]
     prev_action = torch.tensor([NO_ACTION, *actions])[:, None]
-    q, belief = core(inputs, prev_action, torch.zeros(1, core.state_size))
+    q, belief = core(inputs, prev_action, core.initial_state()[None])
     return q[:, 0].numpy(), belief[0].numpy()
 
 
 def test_the_tigers_beliefs_and_values_by_hand():
     core = core_of(TIGER, planner_steps=400, planner_discount=0.95)
     # Seeing the tiger is worth 10 a step for ever, which is 200.
-    assert core.tables().q[0].tolist() == pytest.approx([189, 90, 200], rel=1e-4)
+    assert planned(core)[0].tolist() == pytest.approx([189, 90, 200], rel=1e-4)
     q, belief = run(core, [0, 0], [0])
     sure = 0.85**2 / (0.85**2 + 0.15**2)
     assert belief == pytest.approx([sure, 1 - sure])
@@ -61,7 +65,7 @@ def test_the_tigers_beliefs_and_values_by_hand():
 def test_the_informed_bound_by_hand():
     # After a door the state is a coin's toss, and an observation of it leaves listening (−1) better
     # than the likelier door (0.85 × 10 − 0.15 × 100). After listening, the state is still known.
-    q = core_of(TIGER, planner="fib", planner_steps=2).tables().q
+    q = planned(core_of(TIGER, planner="fib", planner_steps=2))
     assert q[0].tolist() == pytest.approx([-1 + 10, -100 - 1, 10 - 1])
 
 
@@ -101,22 +105,12 @@ def test_the_core_is_the_exact_bayes_filter_over_value_iteration(seed, history, 
 @given(st.integers(0, 1000))
 def test_the_informed_bound_is_below_qmdps_and_equals_it_when_states_are_seen(seed):
     def plan(model, planner):
-        return core_of(model, planner=planner, planner_steps=5).tables().q
+        return planned(core_of(model, planner=planner, planner_steps=5))
 
     hidden = random_model(seed)
     seen = hidden | {"emission": np.eye(4)}
     assert (plan(hidden, "fib") <= plan(hidden, "qmdp") + 1e-5).all()
     assert torch.allclose(plan(seen, "fib"), plan(seen, "qmdp"), atol=1e-5)
-
-
-def test_an_actor_plans_once_for_each_set_of_weights(make_rig, monkeypatch):
-    rig, plans, tables = make_rig(core="qmdp"), [], Qmdp.tables
-    monkeypatch.setattr(Qmdp, "tables", lambda core: plans.append(1) or tables(core))
-    rig.play(2)
-    first = len(plans)  # its trained weights, and its frozen ones
-    rig.publish(1)
-    rig.play(2)
-    assert (first, len(plans)) == (2, 3)
 
 
 @pytest.mark.parametrize("learn_model", [True, False])

@@ -53,7 +53,6 @@ def test_two_actors_feed_an_on_policy_learner():
     """Small steps and much entropy, or the policy may drop an action before it has paid."""
     task = {"env": RECALL["env"], "env_kwargs": {"delay": 0}, "eval_episodes": 200}
     sizes = {"hidden_size": 32, "batch_size": 240, "learning_rate": 0.001, "total_steps": 12_000}
-    sizes |= {"lr_schedule": "constant"}
     result = drqn.train(**task, **sizes, algorithm="ppo", entropy_bonus=0.2, num_actors=2)
     assert result.eval_return_mean > 0.6  # chance is 0.25
     assert result.replay_ratio == pytest.approx(4, rel=0.1)

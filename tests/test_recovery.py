@@ -139,10 +139,12 @@ def test_a_hostile_header_is_refused(make_rig, message):
 @pytest.mark.parametrize(
     ("ids", "burn_in", "windows"), [(10**4, 0, 8), (1, 10**12, 8), (1, 0, 999)]
 )
-def test_a_plan_larger_than_a_batch_is_refused(make_rig, ids, burn_in, windows):
+def test_a_request_larger_than_a_batch_is_refused(make_rig, ids, burn_in, windows):
     rig = make_rig()
-    plan = SampleRequest(0, 0, windows * [WindowRef(ids * [b"1-1"], 0, burn_in, 8, Ending.RUNNING)])
-    rig.store.post(Key.REQUESTS, msgspec.msgpack.encode(plan), keep=9)
+    request = SampleRequest(
+        0, 0, windows * [WindowRef(ids * [b"1-1"], 0, burn_in, 8, Ending.RUNNING)]
+    )
+    rig.store.post(Key.REQUESTS, msgspec.msgpack.encode(request), keep=9)
     with pytest.raises(DrqnError, match="did not make"):
         rig.reader.next_request()
 

@@ -33,7 +33,7 @@ def test_windows_never_cross_episodes_as_replay_wraps(make_rig, window_start):
     )
     for _ in range(20):
         rig.play(3)
-        batch = rig.batch()  # of a plan from twelve rounds ago, whose chunks have been evicted
+        batch = rig.batch()  # of a request from twelve rounds ago, whose chunks have been evicted
         for place, steps in enumerate(batch.valid.sum(0)):
             rows = observations(batch.trace)[: steps + 1, place]
             if batch.burns_in[place]:
@@ -63,8 +63,8 @@ def test_the_replay_ratio_holds_whichever_side_is_faster(
     for _ in range(500):
         rig.play()
         for _ in range(learner_turns):
-            if plan := rig.reader.next_request():
-                rig.reader.update_priorities(plan, [1.0] * 32)
+            if request := rig.reader.next_request():
+                rig.reader.update_priorities(request, [1.0] * 32)
                 step_if_ready(rig.server)
         report = rig.server.report()
         lead = report.progress.learning_steps - report.progress.loss_steps / 2
@@ -86,8 +86,8 @@ def test_memory_levels_off_under_the_byte_cap_while_the_learner_is_paused(make_r
     empty, in_redis, in_python = rig.store.redis.info("memory")["used_memory"], [], []
     tracemalloc.start()
     for episode in range(500):  # 500 MB
-        endings = [Ending.RUNNING] * 9 + [Ending.TERMINATED]
-        headers = [ChunkHeader((0, 0, episode), p, 8, 100_000, e) for p, e in enumerate(endings)]
+        finished = [Ending.RUNNING] * 9 + [Ending.TERMINATED]
+        headers = [ChunkHeader((0, 0, episode), p, 8, 100_000, e) for p, e in enumerate(finished)]
         writer.write([Chunk(header, payload) for header in headers], 79)
         step_if_ready(rig.server)
         if episode in (150, 499):

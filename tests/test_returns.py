@@ -5,12 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from drqn.common.networks.value_scale import rescale, unscale
-from drqn.learner.losses.returns import (
-    double_q_values,
-    multistep_returns,
-    trace_weights,
-    window_priorities,
-)
+from drqn.learner.losses.returns import double_q_values, multistep_returns, window_priorities
 
 
 def test_double_q_takes_the_target_value_of_the_online_choice():
@@ -41,7 +36,7 @@ def test_returns_match_the_recursive_definition(seed, steps, gamma, lam, horizon
     columns = (
         torch.tensor(x)[:, None] for x in (rewards, discounts, values, np.arange(12) < steps)
     )
-    fast = multistep_returns(*columns, trace_weights(12, gamma * lam, horizon))
+    fast = multistep_returns(*columns, gamma * lam, horizon)
     slow = [
         recursive_return(t, rewards[:steps], discounts, values, lam, horizon) for t in range(steps)
     ]

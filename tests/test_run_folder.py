@@ -23,11 +23,8 @@ from drqn.runs.metrics import AppendFile
 QUICK = {
     "env": "CartPole-v1",
     "serial": True,
-    "core": "lstm",
     "hidden_size": 16,
     "batch_size": 16,
-    "epsilon_end": 0.01,
-    "average_updates": 1,
     "envs_per_actor": 8,
     "trace_length": 8,
     "burn_in": 2,
@@ -72,6 +69,12 @@ def test_a_run_writes_its_summary_metrics_and_events(capsys):
     assert policy.startswith(f"Policy score {summary['eval_return_mean']:.2f} (95% interval")
 
 
+def test_plot_names_the_metric_that_was_meant(capsys):
+    train(total_steps=600)
+    assert main(["plot", "run", "--y", "td_los"]) == 1
+    assert "did you mean td_loss?" in capsys.readouterr().err
+
+
 def test_a_serial_run_repeats_exactly_from_its_config():
     train("one", sampling="prioritized", num_actors=2)
     drqn.train(config="one/config.toml", run_dir="two")
@@ -100,8 +103,8 @@ def test_a_run_killed_while_saving_resumes_from_the_save_before(monkeypatch):
     assert steps == sorted(set(steps))
     assert steps[-1] == second.env_steps == 5120
     assert [e.step for e in EventAccumulator("run").Reload().Scalars("charts/epsilon")] == steps
-    assert [row["epsilon"] for row in rows()] == pytest.approx([1 - 0.99e-4 * t for t in steps])
-    assert tensors("run")["optimizer/output.weight/step"] == second.updates > first.updates
+    assert [row["epsilon"] for row in rows()] == pytest.approx([1 - 0.95e-4 * t for t in steps])
+    assert tensors("run")["optimizer/head.output.weight/step"] == second.updates > first.updates
     assert second.wall_seconds > first.wall_seconds
 
 
@@ -110,7 +113,7 @@ def test_a_resumed_run_begins_from_its_optimiser_and_target_network():
     before = tensors("run")
     train(total_steps=3200)  # too few steps for another update
     torch.testing.assert_close(tensors("run"), before, rtol=0, atol=0)
-    assert not torch.equal(before["target/output.weight"], before["online/output.weight"])
+    assert not torch.equal(before["target/head.output.weight"], before["online/head.output.weight"])
 
 
 def test_the_same_command_resumes_and_a_trials_limits_do_not_stick():
@@ -133,7 +136,7 @@ def test_a_damaged_checkpoint_is_passed_over_with_a_message(capsys):
 def test_a_diverged_run_keeps_its_last_good_checkpoint(monkeypatch):
     train()
     before = RunFolder("run").checkpoints()
-    monkeypatch.setattr("drqn.learner.losses.q_learning.rescale", lambda x: x * torch.nan)
+    monkeypatch.setattr("drqn.learner.losses.base.rescale", lambda x: x * torch.nan)
     with pytest.raises(drqn.DrqnError, match="no longer finite"):
         train(total_steps=6000)
     assert RunFolder("run").checkpoints() == before
@@ -153,10 +156,10 @@ def test_a_full_disk_costs_no_checkpoint_and_training_goes_on(capsys):
 
 def test_rows_that_a_full_disk_refuses_are_written_once_there_is_room():
     Path("log").symlink_to("/dev/full")
-    journal = AppendFile(RunFolder("."), "log")
-    journal.write(b"one ")
+    log = AppendFile(RunFolder("."), "log")
+    log.write(b"one ")
     Path("log").unlink()
-    journal.write(b"two")
+    log.write(b"two")
     assert Path("log").read_bytes() == b"one two"
 
 
@@ -182,7 +185,7 @@ def test_weights_are_saved_while_replay_is_still_being_written(monkeypatch):
         ('"hidden_size":16', '"hidden_size":8192'),
         ('"obs_shape":[4]', '"obs_shape":[100000,100000]'),
         ('"shape":[4]', '"shape":[100000,100000]'),
-        ('"core":"lstm"', '"core":"hostile:Core"'),
+        ('"core":"gru"', '"core":"hostile:Core"'),
     ],
 )
 def test_a_hostile_checkpoint_neither_runs_code_nor_takes_memory(old, new):
@@ -207,8 +210,8 @@ def test_a_hostile_checkpoint_neither_runs_code_nor_takes_memory(old, new):
 def test_other_settings_or_a_second_driver_do_not_touch_a_run():
     train()
     before = contents()
-    with pytest.raises(drqn.DrqnError, match="with --core lstm, which cannot resume with gru"):
-        train(core="gru", total_steps=6000)
+    with pytest.raises(drqn.DrqnError, match="with --core gru, which cannot resume with lstm"):
+        train(core="lstm", total_steps=6000)
     with RunFolder("run").locked(), pytest.raises(drqn.DrqnError, match="Another run is using"):
         train(total_steps=6000)
     assert contents() == before
@@ -246,15 +249,15 @@ def test_a_schedule_of_the_learning_rate_goes_on_where_a_resumed_run_left_it():
 
 
 def test_averaging_changes_the_saved_policy_but_not_the_learning_and_survives_a_resume():
-    train("plain")
+    train("plain", average_updates=1)
     train("averaged", average_updates=50)
     plain, averaged = tensors("plain"), tensors("averaged")
     assert all(torch.equal(value, averaged[name]) for name, value in plain.items())
-    playing = drqn.load_policy("averaged")._step.network.output.weight
-    assert torch.equal(playing, averaged["average/output.weight"])
-    assert not torch.equal(playing, plain["online/output.weight"])
+    playing = drqn.load_policy("averaged")._step.network.head.output.weight
+    assert torch.equal(playing, averaged["average/head.output.weight"])
+    assert not torch.equal(playing, plain["online/head.output.weight"])
     train("averaged", total_steps=3200, average_updates=50)  # too short to learn more
-    assert torch.equal(tensors("averaged")["average/output.weight"], playing)
+    assert torch.equal(tensors("averaged")["average/head.output.weight"], playing)
 
 
 def test_evaluation_cuts_an_episode_that_never_ends():

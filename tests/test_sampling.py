@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rig import small
 
+from drqn.common.registry import load_part
 from drqn.common.types import ChunkHeader, Ending
 from drqn.replay_server.index import EpisodeIndex
-from drqn.replay_server.server import make_sampler
 from drqn.replay_server.sum_tree import SumTree
 
 
@@ -20,7 +20,9 @@ class Replay:
         self.settings = small(**changes)
         self.length = self.settings.chunk_length
         self.index = EpisodeIndex(self.length, max_steps, 10**12, self.settings.frame_stack - 1)
-        self.sampler = make_sampler(self.settings, np.random.default_rng(0))
+        self.sampler = load_part(self.settings.parts.sampler)(
+            self.settings, np.random.default_rng(0)
+        )
         self.held = set()
 
     def chunks(self, name, steps, ending=Ending.TERMINATED):
@@ -50,25 +52,25 @@ class Replay:
 
 
 @given(st.lists(st.tuples(st.integers(0, 300), st.sampled_from([0, 1, 5])), max_size=600))
-def test_the_urn_draws_like_a_plain_dictionary(changes):
-    urn, plain, rng = SumTree(), {}, np.random.default_rng(0)
+def test_the_tree_draws_like_a_plain_dictionary(changes):
+    tree, plain, rng = SumTree(), {}, np.random.default_rng(0)
     for item, weight in [(item, 1) for item in range(100)] + changes:
         plain[item] = weight
-        urn.put(item, weight) if weight else urn.discard(item)
-        if item % 50 == 0 and len(urn):
-            assert all(plain[drawn] for drawn in urn.draw(20, rng))
-    drawn = Counter(urn.draw(20_000, rng))
+        tree.put(item, weight) if weight else tree.discard(item)
+        if item % 50 == 0 and len(tree):
+            assert all(plain[drawn] for drawn in tree.draw(20, rng))
+    drawn = Counter(tree.draw(20_000, rng))
     total = sum(plain.values())
     assert {item for item, weight in plain.items() if weight} == set(drawn)
     assert max(abs(drawn[item] / 20_000 - plain[item] / total) for item in plain) < 0.006
 
 
-def test_the_urn_keeps_its_proportions_with_three_levels():
-    urn = SumTree()
+def test_the_tree_keeps_its_proportions_with_three_levels():
+    tree = SumTree()
     for item in range(10_000):
-        urn.put(item, 1.0)
-    urn.put(9_000, 9_999.0)
-    assert urn.draw(4000, np.random.default_rng(0)).count(9_000) == pytest.approx(2000, rel=0.05)
+        tree.put(item, 1.0)
+    tree.put(9_000, 9_999.0)
+    assert tree.draw(4000, np.random.default_rng(0)).count(9_000) == pytest.approx(2000, rel=0.05)
 
 
 @pytest.mark.parametrize("window_start", ["stored", "zero"])

@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 
 from drqn import presets
+from drqn.cli.main import main
+from drqn.common.config.rules import flag
 from drqn.common.config.settings import RULES, Settings, parse_settings
 from drqn.runs.config import config_text
 from drqn.training.resolve import resolve
@@ -93,3 +95,28 @@ def test_the_same_experiment_finds_the_same_folder_and_another_does_not():
         return resolve(None, None, {"env": "CartPole-v1", **given}).folder.path
 
     assert folder(seed="1") == folder(seed=1, max_time="1h", total_steps=9) != folder(seed=2)
+
+
+def help_of(capsys, *words):
+    with pytest.raises(SystemExit):
+        main(["train", *words, "--help"])
+    return " ".join(capsys.readouterr().out.split())
+
+
+def test_help_has_sections_with_the_common_settings_first(capsys):
+    text = help_of(capsys)
+    marks = ["The common settings:", "--max-time TIME", "The network", "--hidden-size SIZE"]
+    assert (places := list(map(text.index, marks))) == sorted(places)
+    assert all(flag(name) in text for name in RULES)
+
+
+@pytest.mark.parametrize(
+    ("words", "units"), [([], 128), (["pong-cpu"], 256), (["--env", "CartPole-v1"], 96)]
+)
+def test_help_gives_the_defaults_of_what_was_named(capsys, words, units):
+    assert f"core and head (default: {units})" in help_of(capsys, *words)
+
+
+def test_the_classes_defaults_are_those_that_an_atari_game_gets():
+    game = {"env": "ALE/Breakout-v5", "device": "cpu", "store_features": False}
+    assert settings_for(**game) == Settings(**game).in_effect()

@@ -23,10 +23,10 @@ def test_the_crafted_reward_by_hand():
 
 def test_the_emulator_agrees_on_which_actions_shoot_and_which_move():
     settings = small(env="ALE/Assault-v5", sticky=0.0, atari_view="ram")
-    simulator = find_env(settings.env).vector_env(settings, 7)
-    simulator.reset(np.zeros(7, int))
+    vector_env = find_env(settings.env).vector_env(settings, 7)
+    vector_env.reset(np.zeros(7, int))
     for actions in 30 * [np.zeros(7, int)] + 8 * [np.arange(7)]:
-        ram = simulator.step(actions).obs
+        ram = vector_env.step(actions).obs
     heat, position = ram[:, 28], ram[:, 16]
     assert tuple(np.flatnonzero(heat != heat[0])) == SHOTS
     assert tuple(np.flatnonzero(position != position[0])) == MOVES
@@ -39,7 +39,7 @@ def test_a_bonus_reaches_the_targets_but_neither_the_networks_inputs_nor_the_sco
     rig.play()
     batch = rig.batch()
     q = torch.zeros(*batch.trace.prev_action.shape, 3)
-    targets = QLoss(rig.settings, torch.device("cpu")).targets(q, q, batch)
+    targets = QLoss(rig.settings, rig.network.head, None).targets(q, q, batch)
     t = batch.trace.frames[batch.trace.frame_index][:-1, :, 2]
     assert torch.equal(targets[batch.valid], (1 + 21 - t)[batch.valid])  # clipped, then shaped
     assert set(batch.trace.prev_reward[1:][batch.valid].tolist()) == {10}

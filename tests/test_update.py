@@ -2,11 +2,12 @@ import pytest
 import torch
 from rig import online_tensors, small
 
+from drqn.common.networks.weights import acting_weights
 from drqn.learner.average import WeightAverage, policy_weights
 from drqn.learner.batch import Rows
 from drqn.learner.checkpoint import part
-from drqn.learner.optimizers import Optimizer, learning_rate
-from drqn.learner.unroll import prepare, unroll
+from drqn.learner.optimizers import learning_rate, make_optimizer
+from drqn.learner.unroll import frozen_features, unroll
 from drqn.learner.update import Update
 
 IMAGES = {"env": "toy_envs:Noise-v0", "flicker": 0.5, "burn_in": 2}
@@ -21,7 +22,7 @@ def new_update(rig, tensors=None):
 
 @pytest.mark.parametrize("algorithm", ["q-learning", "ppo"])
 def test_garbage_in_the_padding_changes_no_loss_gradient_or_priority(make_rig, algorithm):
-    rig = make_rig(env_kwargs={"lengths": [3]}, algorithm=algorithm)
+    rig = make_rig(env_kwargs={"lengths": [3]}, algorithm=algorithm, shaping="toy_envs:steps_left")
     rig.play()
     batch = rig.batch()
     trace, size = batch.trace, rig.settings.batch_size
@@ -40,13 +41,14 @@ def test_garbage_in_the_padding_changes_no_loss_gradient_or_priority(make_rig, a
         ),
         valid=padded(batch.valid, 3, False),
         terminated=padded(batch.terminated, 3, True),
-        log_prob=padded(batch.log_prob, 3, -1e9),
-        bonus=padded(batch.bonus, 3, 1e9),
+        extras={name: padded(values, 3, -1e9) for name, values in batch.extras.items()},
     )
     one, other = new_update(rig), new_update(rig)
     torch.testing.assert_close(one(batch), other(dirty))
     for (name, a), b in zip(one.online.named_parameters(), other.online.parameters(), strict=True):
-        assert a.grad.any() or name.startswith("baseline.0")  # behind a layer that starts at zero
+        assert a.grad.any() or name.startswith(
+            "head.baseline.0"
+        )  # behind a layer that starts at zero
         torch.testing.assert_close(a.grad, b.grad)
 
 
@@ -73,7 +75,7 @@ def test_the_target_network_changes_only_when_copied(make_rig):
     update.copy_to_target()
     after = update.tensors()
     torch.testing.assert_close(part(after, "target"), part(after, "online"), rtol=0, atol=0)
-    assert not torch.equal(after["target/output.weight"], before["output.weight"])
+    assert not torch.equal(after["target/head.output.weight"], before["head.output.weight"])
 
 
 @pytest.mark.parametrize("fine_tune", [False, True])
@@ -84,7 +86,7 @@ def test_the_resnet_trains_and_is_published_only_when_fine_tuned(make_rig, fine_
     update(rig.batch())
     pairs = zip(update.online.encoder.parameters(), rig.network.encoder.parameters(), strict=True)
     assert {not torch.equal(a, b) for a, b in pairs} == {fine_tune}
-    published = update.online.acting_weights(trained=True)
+    published = acting_weights(update.online, trained=True)
     assert any(name.startswith("encoder") for name in published) == fine_tune
 
 
@@ -100,15 +102,15 @@ def test_the_reports_learning_rates_by_hand(schedule, rates):
     names = ("lr_schedule", "learning_rate", "lr_period", "lr_factor")
     settings = small(**dict(zip(names, schedule, strict=True)))
     for episodes, expected in rates.items():
-        assert learning_rate(settings, 10**7 * episodes, episodes) == pytest.approx(
+        assert learning_rate(settings, episodes / 100, episodes) == pytest.approx(
             expected, rel=1e-5
         )
 
 
 @pytest.mark.parametrize("name", ["adam", "adadelta"])
-def test_the_optimiser_steps_as_torchs_class_does(name):
+def test_the_optimisers_have_their_documented_constants(name):
     ours, theirs = (torch.tensor([1.0, -2.0], requires_grad=True) for _ in range(2))
-    optimizer = Optimizer({"w": ours}, small(optimizer=name, learning_rate=0.1), ours.device)
+    optimizer = make_optimizer({"w": ours}, small(optimizer=name), torch.tensor(0.1))
     twin = torch.optim.Adam([theirs], 0.1, eps=1e-5)
     if name == "adadelta":
         twin = torch.optim.Adadelta([theirs], 0.1, rho=0.95)
@@ -133,10 +135,10 @@ def test_gradients_reach_the_burn_in_only_when_asked(make_rig, flows):
     rig = make_rig(env_kwargs={"lengths": [60]}, burn_in=4, burn_in_gradient=flows)
     rig.play()
     batch = rig.batch()
-    prepared = prepare(rig.network, batch)
-    prepared.burn_in.requires_grad_()
-    unroll(rig.network, batch, prepared, None).sum().backward()
-    assert (prepared.burn_in.grad is not None and bool(prepared.burn_in.grad.any())) == flows
+    features = frozen_features(rig.network, batch)
+    features.burn_in.requires_grad_()
+    unroll(rig.network, batch, features, None).action_values.sum().backward()
+    assert (features.burn_in.grad is not None and bool(features.burn_in.grad.any())) == flows
 
 
 def test_the_average_of_the_weights_by_hand():

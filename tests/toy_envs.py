@@ -74,6 +74,23 @@ class Recall(gymnasium.Env):
         return 4 + (self.t == self.delay), 0.0, False, False, {}
 
 
+class Spot(gymnasium.Env):
+    """Shows a spot somewhere on a striped screen, and pays 1 for naming the half that it is in."""
+
+    action_space = spaces.Discrete(2)
+    observation_space = spaces.Box(0, 255, (36, 36, 1), np.uint8)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.side, row, column = self.np_random.integers([2, 32, 12])
+        self.screen = np.tile(np.uint8([40, 90]), (36, 18))[..., None]
+        self.screen[row : row + 4, (column := 20 * self.side + column) : column + 4] = 250
+        return self.screen, {}
+
+    def step(self, action):
+        return self.screen, float(action == self.side), True, False, {}
+
+
 class Fragile(Stamped):
     """Fails once it has taken `steps` steps: by raising, by a NaN, or by hanging or blocking."""
 
@@ -169,5 +186,5 @@ def one_number(actions, rewards):
     return 1.0
 
 
-for _kind in (Stamped, Noise, Recall, Fragile, Sampled, Masked):
+for _kind in (Stamped, Noise, Recall, Spot, Fragile, Sampled, Masked):
     gymnasium.register(f"{_kind.__name__}-v0", _kind)

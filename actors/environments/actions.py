@@ -1,4 +1,4 @@
-"""From a network's choice among A to an environment's action, and back from its masks."""
+"""Actions and action masks, between the network's numbering and the environment's own."""
 
 import math
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ UNDECIDED = "undecided"  # the --mask-layout while a new run's environment is pr
 
 
 def describe_actions(space: Space[Any]) -> tuple[int, int, dict[str, Any]]:
-    """Their number, the first, and their parts. Each combination of parts is one action."""
+    """A space's number of actions, its first, and its parts. Each combination is one action."""
     if isinstance(space, spaces.Discrete):
         return int(space.n), int(space.start), {}
     if isinstance(space, spaces.MultiBinary):
@@ -38,7 +38,7 @@ def describe_actions(space: Space[Any]) -> tuple[int, int, dict[str, Any]]:
 
 
 def env_actions(seen: Spaces, choices: Array) -> Array:
-    """[N] -> [N, ...]."""
+    """The environment's actions for the network's choices. [N] -> [N, ...]."""
     if not seen.joint:
         return choices + seen.first_action
     sizes, start = np.array(seen.joint["n"]), np.array(seen.joint["start"])
@@ -51,7 +51,7 @@ def mask_within(obs: Any) -> Any:
 
 
 def find_mask(env: gymnasium.Env[Any, Any], obs: Any, info: Mapping[str, Any] | None) -> Any:
-    """As Gymnasium, PettingZoo or sb3-contrib hands it over; None if there is none."""
+    """The mask as Gymnasium, PettingZoo or sb3-contrib hands it over, or None if there is none."""
     if info and MASK in info:
         return info[MASK]
     if (mask := mask_within(obs)) is not None:
@@ -60,9 +60,9 @@ def find_mask(env: gymnasium.Env[Any, Any], obs: Any, info: Mapping[str, Any] | 
 
 
 def legal_actions(seen: Spaces, mask: Any, layout: str = "parts") -> Array:
-    """[A]. A mask has an entry for each action or, for actions with parts, for each part's values.
+    """Which actions [A] a mask allows. One that allows nothing allows everything.
 
-    Where both would fit, `layout` decides. One that allows nothing allows everything.
+    It has an entry for each action or for each part's values. If both would fit, `layout` decides.
     """
     if mask is None:
         return np.ones(seen.num_actions, bool)

@@ -8,7 +8,7 @@ from ale_py.env import AtariEnv
 from ale_py.vector_env import AtariVectorEnv
 from PIL import Image
 
-from ...common.config.settings import Settings
+from ...common.config.environment import EnvSettings
 from ...common.errors import DrqnError
 from ...common.types import Array
 from .observations import read_spaces
@@ -26,6 +26,8 @@ SETTINGS = {
 
 
 class Game(NamedTuple):
+    """An Atari game, and the variant of it that is played."""
+
     game: str
     mode: int | None = None
     difficulty: int | None = None
@@ -33,7 +35,7 @@ class Game(NamedTuple):
 
 
 def read_game(registered: dict[str, Any], given: dict[str, Any]) -> Game:
-    """From the arguments of an id, and --env-kwargs."""
+    """The game that an id's arguments and --env-kwargs describe."""
     for name in sorted(set(given) - {*Game._fields[1:], "obs_type"}):
         mend = f"use {SETTINGS[name]}" if name in SETTINGS else "it takes mode, difficulty, "
         mend += "" if name in SETTINGS else "full_action_space and obs_type"
@@ -44,10 +46,10 @@ def read_game(registered: dict[str, Any], given: dict[str, Any]) -> Game:
 
 
 class AleVectorEnv(VectorEnv):
-    """One frame a step, raw rewards, and whole games with all their lives."""
+    """ALE's own batch, with one frame a step, raw rewards, and whole games with all their lives."""
 
     def __init__(
-        self, game: Game, count: int, settings: Settings, threads: int, max_steps: int
+        self, game: Game, count: int, settings: EnvSettings, threads: int, max_steps: int
     ) -> None:
         rgb = settings.atari_view == "rgb"
         height, width = (210, 160) if rgb else (SIDE, SIDE)

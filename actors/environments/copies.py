@@ -1,4 +1,4 @@
-"""Finds whether two copies of an environment can share a process."""
+"""The test of whether two copies of an environment can share a process."""
 
 import random
 import sys
@@ -17,7 +17,7 @@ STEPS = 24
 
 @contextmanager
 def _own_generators(seed: int) -> Iterator[None]:
-    """Copies that draw from a global generator do each other no harm, so each gets its own."""
+    """Seeds the global generators for a block. Copies that share those do each other no harm."""
     torch = sys.modules.get("torch")
     before = random.getstate(), np.random.get_state(), torch and torch.get_rng_state()
     random.seed(seed)

@@ -1,4 +1,4 @@
-"""From an environment's name to running copies of it."""
+"""The way from an environment's name to running copies of it."""
 
 import inspect
 import sys
@@ -32,7 +32,7 @@ ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
 
 @dataclass(frozen=True, slots=True)
 class EnvFactory:
-    """It carries Gymnasium's registry entry, so that a worker needs no registration of its own."""
+    """Makes copies of an environment. It carries the registry's entry and the user's code."""
 
     entry: EnvSpec
     code: Code = field(default_factory=Code)
@@ -76,7 +76,7 @@ class EnvFactory:
         return FlickeringEnv(vector_env, count, settings.flicker, rng, repeatable)
 
     def game(self, settings: Settings) -> Game:
-        """Not the id's frame skip, which would come on top of ours, nor its sticky actions."""
+        """The Atari game, without the id's frame skip and sticky actions, which settings decide."""
         return read_game(self.entry.kwargs, settings.env_kwargs)
 
     def _atari(
@@ -113,12 +113,12 @@ def load_env(settings: Settings, folder: Path | None) -> EnvFactory:
 
 
 def find_env(name: str) -> EnvFactory:
-    """`name` is a Gymnasium id, or module:Id with the module here or installed."""
+    """The factory of a Gymnasium id, or of module:Id with the module here or installed."""
     return load_env(Settings(env=name), Path())
 
 
 def _entry(name: str) -> EnvSpec:
-    """The Id may also be a class or function of the module, which then need not register it."""
+    """The registry's entry for an id, or a new one for a class or function of the module."""
     module, _, env_id = name.rpartition(":")
     if module := module.removesuffix(".py"):
         if env_id not in gymnasium.registry and callable(vars(sys.modules[module]).get(env_id)):

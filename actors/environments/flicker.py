@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...common.timers import timed
 from ...common.types import NO_ACTION, AgentInput, Array
 from .vector import VectorEnv
 
@@ -20,6 +21,8 @@ class FinishedEpisodes:
 
 
 class FlickeringEnv:
+    """A vector environment whose observations are blanked at random, and whose scores are kept."""
+
     def __init__(
         self,
         vector_env: VectorEnv,
@@ -40,8 +43,9 @@ class FlickeringEnv:
         )
         self.returns, self.lengths = np.zeros(count), np.zeros(count, np.int64)
 
+    @timed("emulator")
     def step(self, actions: Array) -> FinishedEpisodes | None:
-        """Advance every environment. `percepts` then holds what to act on next."""
+        """Advances every environment. `inputs` then holds what to act on next."""
         result = self.vector_env.step(actions)
         ended = result.terminated | result.truncated
         reward = result.reward.astype(np.float32)

@@ -27,7 +27,7 @@ def _enlarge(cells: Array) -> Array:
 
 
 class Gridworld(gymnasium.Env[Array, int]):
-    """A goal pays 1 and a hazard −1. Each then reappears on a random free cell.
+    """A grid with goals that pay 1 and hazards that pay −1, which reappear on random free cells.
 
     `view` is "partial", the 3×3 cells around the agent, or "full". `observation` is "symbolic",
     each cell's red, green and blue as 0 or 1, or "pixels", the same picture at 84×84.

@@ -1,4 +1,4 @@
-"""Notes what only an environment's raw observations, masks and wrappers show."""
+"""The inspection of what only an environment's raw observations, masks and wrappers show."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -13,7 +13,7 @@ from .vector import Env, GymVectorEnv
 
 
 class Inspector(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """It fills `findings` with fields of a profile."""
+    """A wrapper that fills `findings` with fields of a profile."""
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)
@@ -60,6 +60,8 @@ def _boxes(space: gymnasium.Space[Any], obs: Any) -> Iterator[tuple[gymnasium.sp
 
 
 class InspectedVectorEnv(GymVectorEnv):
+    """One inspected environment, whose wrapper is shown each raw observation."""
+
     def _see(self, env: Env, raw: Any, info: Any) -> tuple[Array, Any]:
         sight = super()._see(env, raw, info)
         assert isinstance(env, Inspector)

@@ -34,6 +34,8 @@ def _joined(parts: list[Any]) -> Any:
 
 
 class SubprocessVectorEnv(VectorEnv):
+    """A vector environment with a process for each copy."""
+
     def __init__(self, code: Code, make_one: Callable[[], VectorEnv], count: int) -> None:
         self._copies = [Remote(code, lambda: _Copy(make_one)) for _ in range(count)]
         try:

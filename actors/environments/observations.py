@@ -1,4 +1,4 @@
-"""From Gymnasium's observations to the arrays that a network takes."""
+"""The conversion of Gymnasium's observations to the arrays that a network takes."""
 
 import zlib
 from collections.abc import Callable
@@ -55,7 +55,7 @@ def _is_mission(space: object) -> bool:
 
 
 def _with_symbols(space: spaces.Dict) -> dict[str, Space[Any]]:
-    """MiniGrid declares its grid as pixels, but a key is not five sixths of a ball."""
+    """A space's parts, with MiniGrid's grid as the symbols that it holds and not as pixels."""
     parts = dict(space.spaces)
     if _is_mission(parts.get("mission")) and "image" in parts:
         shape = parts["image"].shape or ()
@@ -133,7 +133,7 @@ def _writer(source: Source) -> Writer:
 
 
 class ObservationReader:
-    """Images become [H, W, C]. All else becomes a flat vector, with discrete parts one-hot."""
+    """Turns an image into [H, W, C], and all else into a vector with discrete parts one-hot."""
 
     def __init__(self, seen: Spaces) -> None:
         self._source, self._shape, self._dtype = seen.source, seen.obs_shape, seen.obs_dtype
@@ -150,7 +150,7 @@ class ObservationReader:
         return array
 
     def batch(self, obs: Any) -> Array | None:
-        """Observations as a vector environment gives them; None if this is a single one."""
+        """A vector environment's observations as one array, or None for a single observation."""
         _, leaf, path = next(layout.leaves(self._source))
         try:
             first = reduce(getitem, path, obs)

@@ -19,7 +19,7 @@ CLOSE_SECONDS = 3
 
 
 class Remote:
-    """Each `ask` has one `answer`, so that several processes can work at once."""
+    """A handle on such an object. Each `ask` has one `answer`, so that several can work at once."""
 
     def __init__(self, code: Code, make: Callable[[], object]) -> None:
         self._link, theirs = Pipe()
@@ -74,9 +74,6 @@ def serve(descriptor: int) -> None:
                     target = cloudpickle.loads(make)()
                 result = False, getattr(target, method)(*arguments)
             except Exception as error:  # which may not bear pickling
-                known = isinstance(error, DrqnError)
-                result = (
-                    True,
-                    DrqnError(str(error)) if known else ChildProcessError(describe(error)),
-                )
+                ours = isinstance(error, DrqnError) and DrqnError(str(error))
+                result = True, ours or ChildProcessError(describe(error))
             link.send(result)

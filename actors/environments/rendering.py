@@ -14,20 +14,18 @@ from .vector import StepResult, VectorEnv
 
 
 class RenderingEnv(VectorEnv):
-    """ALE's vector environment cannot render, so a twin with the colour view plays along."""
+    """One environment that renders. ALE's batch cannot, so a twin in colour plays along."""
 
     def __init__(self, factory: EnvFactory, settings: Settings, draws: bool) -> None:
-        """`draws` is whether the environment has the render mode `rgb_array`."""
+        """Makes the environment, in the render mode `rgb_array` if it `draws`."""
         if draws:
             kwargs = settings.env_kwargs | {"render_mode": "rgb_array"}
             settings = replace(settings, env_kwargs=kwargs)
         self._real, self._twin = factory.vector_env(settings, 1), None
         if isinstance(self._real, AleVectorEnv):
             self._twin = factory.vector_env(replace(settings, atari_view="rgb"), 1)
-        self.spaces, self._renders = (
-            self._real.spaces,
-            draws or (factory.is_atari and not self._twin),
-        )
+        self.spaces = self._real.spaces
+        self._renders = draws or (factory.is_atari and not self._twin)
         self.clear = np.zeros(0)  # the latest observation, without flicker
 
     def reset(self, seeds: Array, repeatable: bool = True) -> Array:
@@ -41,7 +39,7 @@ class RenderingEnv(VectorEnv):
         return result
 
     def render(self) -> Array | None:
-        """Bytes [H, W, 3] or [H, W], or None if the environment draws none."""
+        """The screen as bytes [H, W, 3] or [H, W], or None if the environment draws none."""
         if self._renders:
             try:
                 return _as_bytes(self._real.render())

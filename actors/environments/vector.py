@@ -23,6 +23,8 @@ OLD_API = (
 
 
 class StepResult(NamedTuple):
+    """What one step of N environments gave."""
+
     obs: Array  # [N, ...]; the next episode's first where one has ended
     reward: Array  # [N]
     terminated: Array  # [N]
@@ -32,11 +34,13 @@ class StepResult(NamedTuple):
 
 
 class VectorEnv(Protocol):
+    """N copies of an environment, which step together."""
+
     spaces: Spaces
     action_mask: Array | None = None  # [N, A], for the latest observations, if actions are masked
 
     def reset(self, seeds: Array, repeatable: bool = True) -> Array:
-        """Unless it must be `repeatable`, a simulator may choose its own seeds."""
+        """The first observations. Unless `repeatable`, a simulator may choose its own seeds."""
 
     def step(self, actions: Array) -> StepResult: ...
 
@@ -75,6 +79,8 @@ def _step(env: Env, action: Any) -> tuple[Any, float, bool, bool, Any]:
 
 
 class GymVectorEnv(VectorEnv):
+    """Gymnasium environments in this process. `masks` is their --mask-layout, if they have any."""
+
     def __init__(
         self,
         make: Callable[[], Env],
@@ -83,7 +89,6 @@ class GymVectorEnv(VectorEnv):
         masks: str | None = None,
         forbids_masks: bool = False,
     ) -> None:
-        """`masks` is their --mask-layout, if they are honoured."""
         with ExitStack() as stack:
             self.envs = [stack.enter_context(make()) for _ in range(count)]
             self.spaces = read_spaces(self.envs[0].observation_space, self.envs[0].action_space)

@@ -1,9 +1,9 @@
 """How a setting is declared: its check, its help, and when it has any effect."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .values import Parser
 
@@ -11,9 +11,8 @@ if TYPE_CHECKING:
     from .settings import Settings
 
 
-@dataclass(frozen=True, slots=True)
-class Condition:
-    """When a setting has any effect."""
+class Condition(NamedTuple):
+    """A test of whether a setting has any effect, with its wording for an error."""
 
     wording: str
     holds: Callable[["Settings"], bool]
@@ -28,12 +27,17 @@ class Scope(IntEnum):
     INCIDENTAL = 3  # where it runs, and how it is logged and scored
 
 
-@dataclass(frozen=True, slots=True)
-class Rule:
+TUNABLE, EFFORT, INCIDENTAL = Scope.TUNABLE, Scope.EFFORT, Scope.INCIDENTAL
+
+
+class Rule(NamedTuple):
+    """How a setting is parsed, explained and scoped."""
+
     parse: Parser
     help: str
     needs: Condition | None
     scope: Scope
+    idle: Any  # the value that it takes while it has no effect
 
 
 def setting(
@@ -42,9 +46,11 @@ def setting(
     help: str,
     needs: Condition | None = None,
     scope: Scope = Scope.FIXED,
+    idle: Any = ...,
     secret: bool = False,
 ) -> Any:
-    metadata = {"rule": Rule(parse, help, needs, scope)}
+    """A field of a group of settings, which is also a flag, a config key and a keyword."""
+    metadata = {"rule": Rule(parse, help, needs, scope, default if idle is ... else idle)}
     if isinstance(default, dict):
         return field(default_factory=default.copy, metadata=metadata)
     return field(default=default, repr=not secret, metadata=metadata)
@@ -55,7 +61,7 @@ def flag(name: str) -> str:
 
 
 def when(name: str, *choices: str) -> Condition:
-    """Another setting has one of these values, and has an effect itself."""
+    """The condition that another setting has one of these values, and an effect itself."""
     return Condition(
         f"with {flag(name)} {' or '.join(choices)}",
         lambda s: getattr(s, name) in choices and s.uses(name),

@@ -62,12 +62,12 @@ def _quantity(value: object, units: Mapping[str, int], expected: str) -> float:
 
 
 def duration(value: object) -> float:
-    """Seconds."""
+    """A time such as `10m`, in seconds."""
     return _quantity(value, SECONDS, "a time such as 90s, 10m or 2h")
 
 
 def size(value: object) -> int:
-    """Bytes."""
+    """A size such as `4GB`, in bytes."""
     return math.ceil(_quantity(value, BYTES, "a size such as 500MB or 4GiB"))
 
 
@@ -140,7 +140,7 @@ def text(value: object) -> str:
 
 
 def table(value: object) -> dict[str, Any]:
-    """Only what JSON can hold, so that a run folder gives back exactly what was passed."""
+    """A JSON object. Nothing else is taken, so a run folder gives back exactly what was passed."""
     try:
         parsed = json.loads(value if isinstance(value, str) else json.dumps(value))
     except (RecursionError, TypeError, ValueError):

@@ -1,15 +1,15 @@
-"""Takes in the user's own encoder or core, which is a plain torch module."""
+"""Adapters for the user's own encoder or core, which is a plain torch module."""
 
 from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
-from ..config.settings import Settings
+from ..config.network import NetworkSettings
 from ..errors import DrqnError, wrap_errors
 from ..registry import load_custom
 from ..types import Spaces
-from .cores.recurrent import Core
+from .cores.base import Core
 from .encoders.base import Encoder
 
 DISAGREE = "with which actors and the learner would disagree"
@@ -35,7 +35,7 @@ def _build(path: str, *arguments: object) -> nn.Module:
 
 
 def _check_steady(path: str, compute: Callable[[Tensor], Tensor], shape: tuple[int, ...]) -> None:
-    """`compute` must give each row of a batch, its first axis, a result of that row alone."""
+    """Refuses a `compute` whose result for a row of the batch is random, or depends on others."""
     rows = torch.rand(shape, generator=torch.Generator().manual_seed(0))
     together = compute(rows)
     if not torch.equal(together, compute(rows)):
@@ -47,14 +47,16 @@ def _check_steady(path: str, compute: Callable[[Tensor], Tensor], shape: tuple[i
 
 
 class AsFloats(nn.Module):
-    """Images become [N, C, H, W], from 0 to 1."""
+    """Turns images into [N, C, H, W] floats from 0 to 1, and leaves vectors as they are."""
 
     def forward(self, obs: Tensor) -> Tensor:
         return obs.permute(0, 3, 1, 2) / 255 if obs.dim() == 4 else obs
 
 
 class CustomEncoder(Encoder):
-    def __init__(self, spaces: Spaces, settings: Settings) -> None:
+    """The user's --encoder, checked on a small batch."""
+
+    def __init__(self, spaces: Spaces, settings: NetworkSettings) -> None:
         *sides, channels = spaces.obs_shape
         shape = (settings.frame_stack * channels, *sides)
         module = _build(settings.encoder, shape, settings.hidden_size)
@@ -63,31 +65,30 @@ class CustomEncoder(Encoder):
         for weight in frozen:
             weight.requires_grad_(False)
         with wrap_errors(f"Trying {settings.encoder} on the shape {(2, *shape)}"), torch.no_grad():
-            _check_steady(settings.encoder, self.learned, (3, *shape))
+            _check_steady(settings.encoder, self.trainable, (3, *shape))
 
 
 class CustomCore(Core):
+    """The user's --core, checked on a small batch."""
+
     needs_fp32 = True
 
-    def __init__(self, spaces: Spaces, settings: Settings) -> None:
-        super().__init__()
-        self.output_size, self.own = (
-            settings.hidden_size,
-            _build(settings.core, settings.hidden_size),
-        )
+    def __init__(self, spaces: Spaces, settings: NetworkSettings) -> None:
+        module = _build(settings.core, settings.hidden_size)
         with wrap_errors(f"Trying {settings.core}"), torch.no_grad():
-            self.state_size = int(self.own.state_size)  # type: ignore[arg-type]
+            super().__init__(int(module.state_size), settings.hidden_size)  # type: ignore[arg-type]
+            self.module = module
             given = torch.zeros(3, 2, self.output_size), torch.zeros(2, self.state_size)
-            if [part.shape for part in self.own(*given)] != [part.shape for part in given]:
+            if [part.shape for part in self.module(*given)] != [part.shape for part in given]:
                 raise ValueError("outputs and state must have the shapes of inputs and state")
             _check_steady(settings.core, self._from_nothing, (3, 4, self.output_size))
 
     def _from_nothing(self, windows: Tensor) -> Tensor:
-        """[B, T, H] -> [B, T, H]."""
+        """The outputs from a zero state. [B, T, H] -> [B, T, H]."""
         state = torch.zeros(len(windows), self.state_size)
-        outputs: Tensor = self.own(windows.transpose(0, 1).contiguous(), state)[0]
+        outputs: Tensor = self.module(windows.transpose(0, 1).contiguous(), state)[0]
         return outputs.transpose(0, 1)
 
     def forward(self, inputs: Tensor, prev_action: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        outputs, after = self.own(inputs, state)
+        outputs, after = self.module(inputs, state)
         return outputs, after.contiguous()

@@ -7,42 +7,44 @@ import torch
 from torch import Tensor, nn
 
 from ..types import NO_ACTION
-from .network import Network, visible_rows
+from .encoders.base import blank_frame, visible_rows
+from .network import CPU, Network
+from .precision import computing_in
+from .storage import stored_spaces
 
 
 class Memory(NamedTuple):
     """All that a policy remembers of N episodes."""
 
     core: Tensor  # [N, S]
-    earlier: list[Tensor]  # the prepared frames of a stack before the present one, oldest first
+    earlier: list[Tensor]  # the features of a stack before the present one, oldest first
 
 
 class OneStep(nn.Module):
     """A network as a pure step from an observation and a memory to values and the next memory.
 
-    Actors call its two halves, `perceive` and `advance`, because replay holds what lies between.
+    Actors call its two halves, `preprocess` and `advance`, because replay holds what lies between.
     """
 
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network.requires_grad_(False)
         self._earlier = network.settings.frame_stack - 1
-        self.hold_weights()
+        self._blank_frame = blank_frame(stored_spaces(network.spaces, network.settings))
+        self.refresh()
         self.state_size = network.core.state_size + self._earlier * self._blank.numel()
 
-    def hold_weights(self) -> None:
-        """Call it each time the network's weights have been set."""
-        self.network.hold_weights()
-        self._blank = self.network.prepare(self.network.blank_frame())
-        self._blank_embedding = self.network.embed((1 + self._earlier) * [self._blank])
+    def refresh(self) -> None:
+        """Computes what a blank frame gives. Call it each time the weights have been set."""
+        self._blank = self.network.features(self._blank_frame)
+        self._blank_embedding = self.network.embed(
+            torch.cat((1 + self._earlier) * [self._blank], 1)
+        )
 
     def forward(
         self, obs: Tensor, prev_action: Tensor, prev_reward: Tensor, state: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """([N, ...], [N], [N], [N, S]) -> (values [N, A], state). NO_ACTION begins an episode.
-
-        A row of state is the flattened memory.
-        """
+        """Values [N, A] and the next state, a flat `Memory` [N, S]. NO_ACTION begins an episode."""
         sizes = [self.network.core.state_size, *self._earlier * [self._blank.numel()]]
         core, *layers = state.split(sizes, 1)
         memory = Memory(core, [layer.unflatten(1, self._blank.shape[1:]) for layer in layers])
@@ -55,32 +57,33 @@ class OneStep(nn.Module):
 
     def preprocess(self, obs: Tensor) -> Tensor:
         """Observations as replay holds them, which with --store-features is as features."""
-        network = self.network
-        if not network.settings.store_features:
+        if not self.network.settings.store_features:
             return obs
-        return _of_visible(obs, network.stored, network.blank_frame())
+        with computing_in(self.network.dtype, CPU):
+            stored = _of_visible(obs, self.network.encoder.stored, self._blank_frame.flatten(1))
+        return stored.view(-1, *self._blank_frame.shape[1:])
 
     def advance(
         self, frames: Tensor, prev_action: Tensor, prev_reward: Tensor, memory: Memory
     ) -> tuple[Tensor, Tensor, Memory]:
         """Returns the values [N, A], the core's state that they began from, and the next memory."""
         network, goes_on = self.network, prev_action != NO_ACTION
-        before, stack = torch.where(goes_on[:, None], memory.core, 0), []
+        before = torch.where(goes_on[:, None], memory.core, network.core.initial_state())
+        stack = []
         if self._earlier:
             keeps = goes_on.reshape(-1, *(1 for _ in self._blank.shape[1:]))
             stack = [torch.where(keeps, layer, self._blank) for layer in memory.earlier]
-            stack.append(network.prepare(frames.clone()))  # the caller may write to its own
-        embedding = network.embed(stack) if stack else self._embed(frames)
+            stack.append(network.features(frames.clone()))  # the caller may write to its own
+        embedding = network.embed(torch.cat(stack, 1)) if stack else self._embed(frames)
         reward = torch.where(goes_on, prev_reward, 0)
-        q, after = network.unroll(embedding[None], prev_action[None], reward[None], before)
-        return q[0, :, : network.spaces.num_actions], before, Memory(after, stack[1:])
+        output, after = network(embedding[None], prev_action[None], reward[None], before)
+        return output.action_values[0], before, Memory(after, stack[1:])
 
     def _embed(self, frames: Tensor) -> Tensor:
-        """Blank frames share one embedding, but in an export, whose shapes may not follow data."""
-        network = self.network
+        """The frames' embeddings. Blanks share one, but in an export, whose shapes are fixed."""
 
         def embed(frames: Tensor) -> Tensor:
-            return network.embed([network.prepare(frames)])
+            return self.network.embed(self.network.features(frames))
 
         if torch.compiler.is_exporting():
             return embed(frames)
@@ -88,7 +91,7 @@ class OneStep(nn.Module):
 
 
 def _of_visible(frames: Tensor, compute: Callable[[Tensor], Tensor], of_blank: Tensor) -> Tensor:
-    """`compute` for the visible frames alone. `of_blank` [1, ...] stands in for the others."""
+    """The result of `compute` on the visible frames, with `of_blank` [1, ...] for the others."""
     visible = visible_rows(frames)
     if len(rows := visible.nonzero()[:, 0]) == len(frames):
         return compute(frames)

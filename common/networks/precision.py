@@ -8,7 +8,7 @@ from ..types import Spaces
 
 
 def has_bf16(device: torch.device) -> bool:
-    """In hardware: emulated bf16 is slower than fp32."""
+    """Whether the device has bf16 in hardware. Emulated, it is slower than fp32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
     capabilities = torch.cpu.get_capabilities()
@@ -22,7 +22,7 @@ def choose_dtype(settings: Settings, spaces: Spaces, device: torch.device) -> to
 
 
 def set_up_gpu(settings: Settings, spaces: Spaces, device: torch.device, repeatable: bool) -> None:
-    """Only cuDNN takes TF32, for the core, and only where the encoder takes bf16."""
+    """Selects a GPU and its kernels. Only cuDNN takes TF32, where the encoder takes bf16."""
     torch.cuda.set_device(device)
     torch.backends.cudnn.benchmark = not repeatable
     torch.backends.cudnn.allow_tf32 = choose_dtype(settings, spaces, device) == torch.bfloat16

@@ -9,7 +9,7 @@ import torch
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Threads meet at every operation, and crawl as soon as another program takes a core."""
+    """Holds torch to one thread. Several crawl as soon as another program takes a core."""
     before = torch.get_num_threads()
     torch.set_num_threads(before if "OMP_NUM_THREADS" in os.environ else 1)
     try:

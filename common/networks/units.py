@@ -18,7 +18,7 @@ LARGEST_REWARD = 32  # in units; one that is larger enlarges the unit
 
 
 def takes_units(spaces: Spaces, atari_view: object) -> bool:
-    """Bytes and one-hot vectors have the same range in every environment."""
+    """Whether observations need units. Bytes and one-hot vectors always have the same range."""
     has_numbers = any(leaf.source["kind"] == "array" for leaf in layout.leaves(spaces.source))
     return has_numbers and not spaces.is_image and atari_view != "ram"
 
@@ -35,7 +35,7 @@ def _typical(values: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class InputUnits(nn.Module):
-    """Flat observations [N, D], each number less its centre and over its unit."""
+    """Takes each number of a flat observation [N, D] less its centre, and over its unit."""
 
     centre: Tensor
 
@@ -51,9 +51,9 @@ class InputUnits(nn.Module):
 
     @torch.no_grad()
     def fit(self, flat: Tensor, smallest_picture: int | None) -> None:
-        """The cells of a picture share their channel's units, so that a pattern may move."""
-        for offset, leaf, _ in self._arrays:
-            place = slice(offset, offset + layout.size(leaf))
+        """Sets the units from a sample. The cells of a picture share their channel's."""
+        for first, leaf, _ in self._arrays:
+            place = slice(first, first + layout.size(leaf))
             cells = flat[:, place].reshape(len(flat), *leaf["shape"])
             axis = smallest_picture and layout.picture_axis(leaf, smallest_picture)
             if axis is None or not layout.is_picture(cells.numpy(), axis):
@@ -72,52 +72,52 @@ class InputUnits(nn.Module):
 
 
 class RewardUnits(nn.Module):
-    """A wage that is taken off the reward of each of an episode's first steps, and a gain.
+    """An offset that is taken off the reward of each of an episode's first steps, and a gain.
 
     An episode that terminates sooner pays back the rest, so the best policy stays the same
     (potential-based shaping: Ng, Harada and Russell, 1999).
     """
 
-    wage: Tensor
+    offset: Tensor
     steps: Tensor  # for which it is taken off
 
     def __init__(self, gamma: float) -> None:
         super().__init__()
         self._gamma = gamma
-        self.register_buffer("wage", torch.zeros(()))
+        self.register_buffer("offset", torch.zeros(()))
         self.register_buffer("steps", torch.zeros((), dtype=torch.int64))
         self.gain = nn.Parameter(torch.zeros(()))
 
     def forward(self, rewards: Tensor) -> Tensor:
-        return (rewards - self.wage) * self.gain.detach()
+        return (rewards - self.offset) * self.gain.detach()
 
     @torch.no_grad()
     def fit(self, profile: Profile, limits_end: bool) -> None:
         rewards = torch.from_numpy(profile.rewards)
-        wage = rewards.median()
-        spread = (rewards - wage).abs().max()
+        offset = rewards.median()
+        spread = (rewards - offset).abs().max()
         ends = [ended or limits_end for ended in profile.terminated]
         fixed = len(ends) > 1 and all(ends) and len(set(profile.lengths)) == 1
         # A cost for each step draws the agent to states that it has not tried, and so is kept.
-        endless = not any(ends) and self._gamma < 1 and (wage > 0 or 0 < spread < -wage)
+        endless = not any(ends) and self._gamma < 1 and (offset > 0 or 0 < spread < -offset)
         if fixed or endless:
-            self.wage.copy_(wage)
+            self.offset.copy_(offset)
             self.steps.fill_(profile.lengths[0] if fixed else 2**53)
-        self.gain.copy_(_inverse((rewards - self.wage).abs().max()))
+        self.gain.copy_(_inverse((rewards - self.offset).abs().max()))
 
     @torch.no_grad()
     def complete(self, rewards: Tensor) -> None:
-        """Takes in some rewards, less their wages."""
+        """Sets the gain at the first reward, and lowers it at one that is far larger."""
         gain = _inverse(rewards.abs().max()).float()
         shrunk = torch.where(gain > 0, self.gain.minimum(LARGEST_REWARD * gain), self.gain)
         self.gain.copy_(torch.where(self.gain > 0, shrunk, gain))
 
-    def wage_at(self, t: Tensor) -> Tensor:
-        return self.wage * (t < self.steps)
+    def offset_at(self, t: Tensor) -> Tensor:
+        return self.offset * (t < self.steps)
 
-    def wages_from(self, t: Tensor) -> Tensor:
-        """The discounted sum of the wages from step `t` on."""
+    def offsets_from(self, t: Tensor) -> Tensor:
+        """The discounted sum of the offsets from step `t` on."""
         left = (self.steps - t).clamp(min=0).double()
-        return self.wage * (
+        return self.offset * (
             (1 - self._gamma**left) / (1 - self._gamma) if self._gamma < 1 else left
         )

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from ..config.settings import Settings
+from ..config.learning import LearningSettings
 from .units import RewardUnits
 
 RESCALE_SLOPE = 1e-3
@@ -20,10 +20,12 @@ def unscale(y: Tensor) -> Tensor:
     return y.sign() * u * (u + 2)
 
 
-def true_values(q: Tensor, t: Tensor, settings: Settings, units: RewardUnits | None) -> Tensor:
+def true_values(
+    q: Tensor, t: Tensor, settings: LearningSettings, units: RewardUnits | None
+) -> Tensor:
     """A network's values at step `t` of an episode, as discounted sums of the rewards."""
     values = (unscale(q) if settings.rewards == "rescaled" else q) / settings.reward_scale
     if units is None:
         return values
     gain = units.gain.detach()
-    return (values / gain).where(gain > 0, 0) + units.wages_from(t).float()
+    return (values / gain).where(gain > 0, 0) + units.offsets_from(t).float()

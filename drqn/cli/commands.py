@@ -43,7 +43,7 @@ def eval(arguments: Namespace) -> None:
     if arguments.video is None:
         _refuse(arguments, ["video_steps"], "with --video")
     elif len(flickers) > 1:
-        raise DrqnError("--video films one episode, so it takes one --flicker.")
+        raise DrqnError("--video records one episode, so it takes one --flicker.")
     from ..runs.saved import evaluate
 
     clear = None  # the score without flicker

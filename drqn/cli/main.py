@@ -1,4 +1,4 @@
-"""Runs a command, and turns its failure into one line and an exit status."""
+"""The entry point, which runs a command and turns its failure into one line and a status."""
 
 import os
 import sys

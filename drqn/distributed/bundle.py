@@ -1,4 +1,4 @@
-"""Gets the user's own code to machines that share no disk with the driver."""
+"""The user's code as a zip, for machines that share no disk with the driver."""
 
 import hashlib
 import io
@@ -41,7 +41,7 @@ def pack_code(folder: Path) -> bytes:
 
 
 def unpack_code(code: bytes) -> Path:
-    """Into the user's cache, where a node's actors share one copy."""
+    """Unpacks code into the user's cache, where a node's actors share one copy."""
     cache = user_cache_path("drqn", ensure_exists=True)
     folder = cache / f"code-{hashlib.sha256(code).hexdigest()[:32]}"
     if not folder.exists():

@@ -9,9 +9,8 @@ import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..common.errors import DrqnError, describe
 from .services import QUIET_RAY
@@ -21,8 +20,9 @@ JOINING = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
 LEAVING_SECONDS = 5
 
 
-@dataclass(frozen=True, slots=True)
-class Cluster:
+class Cluster(NamedTuple):
+    """The nodes of a Ray cluster, as the driver finds them."""
+
     ip: str  # of this node, on the network that the nodes share
     cpus_here: int
     cpus_elsewhere: int
@@ -48,7 +48,7 @@ def _environment(variables: Mapping[str, str]) -> Iterator[None]:
 
 @contextmanager
 def _connection(address: str, **options: Any) -> Iterator[None]:
-    """Leaves the caller's signal handlers as they were."""
+    """A connection to Ray that leaves the caller's signal handlers as they were."""
     import ray
 
     on_terminate = signal.getsignal(signal.SIGTERM)
@@ -72,7 +72,7 @@ def import_quietly() -> None:
 
 @contextmanager
 def _as_one_machine() -> Iterator[None]:
-    """If the caller imported Ray before QUIET_RAY was set, it would look for an outside address."""
+    """Keeps a Ray that was imported before QUIET_RAY was set from seeking an outside address."""
     import_module("ray")
     constants = getattr(sys.modules.get("ray._private.ray_constants"), "__dict__", {})  # private
     before = dict(constants)
@@ -84,7 +84,7 @@ def _as_one_machine() -> Iterator[None]:
 
 
 def vital_addresses() -> dict[str, str]:
-    """Of the two processes of Ray's without which this one can do nothing."""
+    """The addresses of the two processes of Ray's without which this one can do nothing."""
     import ray
 
     context = ray.get_runtime_context()
@@ -95,7 +95,7 @@ def vital_addresses() -> dict[str, str]:
 
 @contextmanager
 def connected_to_ray(address: str) -> Iterator[None]:
-    """To a private Ray on this machine."""
+    """A connection to a private Ray on this machine."""
     loopback = _connection(address, _node_ip_address="127.0.0.1")
     with _environment(QUIET_RAY), _as_one_machine(), loopback:
         yield
@@ -103,7 +103,7 @@ def connected_to_ray(address: str) -> Iterator[None]:
 
 @contextmanager
 def joined(address: str | None) -> Iterator[Cluster | None]:
-    """A caller who has connected to Ray already keeps that connection."""
+    """The cluster at `address`, if any. A caller who is connected already stays so."""
     with ExitStack() as stack:
         if address and not ray_is_running():
             mode = {"RAY_AUTH_MODE": os.environ.get("RAY_AUTH_MODE", "token")}
@@ -119,7 +119,7 @@ def joined(address: str | None) -> Iterator[Cluster | None]:
 
 
 def check_reachable(address: str) -> None:
-    """Ray itself would keep trying a wrong address for minutes."""
+    """Raises OSError at once for a wrong address, which Ray would keep trying for minutes."""
     if address != "auto":
         host, _, port = address.rpartition(":")
         socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()

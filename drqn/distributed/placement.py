@@ -15,12 +15,14 @@ WORKER_ENVIRONMENT = {"GOMP_SPINCOUNT": "3000"} | KEEP_GPUS
 
 
 class Placement(NamedTuple):
+    """Where a worker runs, and with which environment variables."""
+
     options: dict[str, Any]  # of a Ray actor
     variables: dict[str, str]  # for the process to set itself, before it imports torch
 
 
 def beside_driver(threads: int, private: bool) -> Placement:
-    """No CPU is reserved, so that more roles than CPUs share them instead of waiting for ever."""
+    """The driver's node. No CPU is reserved, so that roles share them and never wait for one."""
     variables = WORKER_ENVIRONMENT | {
         "HOME": str(Path.home()),  # a private Ray's own is a temporary folder
         "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
@@ -33,7 +35,7 @@ def beside_driver(threads: int, private: bool) -> Placement:
 
 
 def anywhere() -> Placement:
-    """One of a cluster's CPUs. While none is free, the wish makes an autoscaler add nodes."""
+    """Any CPU of a cluster. While none is free, the request makes an autoscaler add nodes."""
     variables = WORKER_ENVIRONMENT | {"OMP_NUM_THREADS": "1"}
     return _through_ray({"num_cpus": 1, "scheduling_strategy": "SPREAD"}, variables)
 

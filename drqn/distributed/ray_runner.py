@@ -35,6 +35,8 @@ PLACING_SECONDS, REMINDER_SECONDS = 5, 30  # before the user hears of actors tha
 
 
 class RayRunner(Runner):
+    """Runs each role as a Ray actor, keeps it busy, and restarts it after a fault."""
+
     def __init__(
         self,
         spec: WorkerSpec,
@@ -68,7 +70,7 @@ class RayRunner(Runner):
         self._snapshot_at, self._remind_at = 0.0, time.monotonic() + PLACING_SECONDS
 
     def start(self) -> None:
-        """Returns when all have started, but for actors that a cluster has no room for yet."""
+        """Starts all workers, and waits for them, but for actors that a cluster has no room for."""
         while not (
             any(actor.is_working for actor in self._actors)
             and all(worker.is_working or worker.awaits_cpu for worker in self._workers)
@@ -126,7 +128,7 @@ class RayRunner(Runner):
                 worker.stop()
 
     def _check_ray(self) -> None:
-        """Ray itself says nothing for a minute, and then ends this process."""
+        """Raises if Ray has died. Ray itself says nothing for a minute, then ends this process."""
         self._check_at = time.monotonic() + CHECK_SECONDS
         for name, address in self._vitals.items():
             try:
@@ -158,7 +160,7 @@ class RayRunner(Runner):
             self._poll()
 
     def _redis_is_there(self) -> bool:
-        """While it is not, every role fails, and none is to blame."""
+        """Whether Redis is up. While it is down, a worker's failure does not count against it."""
         began = time.monotonic()
         health = self._redis.health()
         if health == Health.UNREACHABLE:
@@ -181,7 +183,7 @@ class RayRunner(Runner):
         return health == Health.INTACT
 
     def _restart_failed(self) -> None:
-        """The learner and the server share plans and a carried state, so they restart together."""
+        """Restarts failed workers. The learner and the server share requests, so both restart."""
         pair = [self._learner, self._server]
         for worker in self._workers:
             if worker.fault:

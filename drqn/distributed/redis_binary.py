@@ -1,4 +1,4 @@
-"""Finds redis-server, or installs conda-forge's build into the user's cache."""
+"""The redis-server program: the one on PATH, or conda-forge's build in the user's cache."""
 
 import asyncio
 import fcntl

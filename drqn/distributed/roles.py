@@ -1,4 +1,4 @@
-"""Hands each role its collaborators. Ray and --serial share this one wiring.
+"""The wiring of each role to its collaborators, which Ray and --serial share.
 
 Imports are local so that each process loads only what its role needs: torch takes seconds.
 """
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..actors.environments.factory import EnvFactory
 from ..common.config.settings import Settings
+from ..common.registry import load_part
 from ..common.seeds import Purpose, stream
 from ..common.types import Progress, Spaces
 from ..replay_server.reader import ReplayReader
@@ -28,7 +29,7 @@ PATIENCE = 0.05  # seconds that an idle role waits on Redis at a time
 
 
 class Inline(Executor):
-    """Does at once what would otherwise happen in the background."""
+    """An executor that does at once what would otherwise happen in the background."""
 
     def submit(self, fn: Callable[..., Value], /, *args: Any, **kwargs: Any) -> Future[Value]:
         future: Future[Value] = Future()
@@ -57,7 +58,7 @@ class WorkerSpec:
         return Inline() if self.settings.serial else ThreadPoolExecutor(1)
 
     def weight_carrier(self) -> Executor:
-        """An on-policy actor must not play on while new weights are on their way."""
+        """The executor that moves weights. An on-policy actor must wait for them."""
         return Inline() if self.settings.on_policy else self.background()
 
 
@@ -73,23 +74,24 @@ def make_actor(spec: WorkerSpec, index: int, attempt: int = 1) -> "Actor":
     from ..actors.agent import Agent
     from ..actors.chunk_builder import ChunkBuilder
     from ..actors.shaping import Shaper, find_shaping
-    from ..common.networks.network import restored_network
+    from ..common.networks.build import restored_network
+    from ..common.networks.storage import chunk_spec
 
-    settings, store, count = spec.settings, spec.store(), len(spec.settings.envs_of(index))
-    identity = (index, attempt)
-    replay = ReplayWriter(store, *identity)
+    settings, store, env_ids = spec.settings, spec.store(), spec.settings.envs_of(index)
+    count, identity = len(env_ids), (index, attempt)
     env_rng, rng = stream(settings.seed, Purpose.ACTING, spec.before.env_steps, *identity).spawn(2)
     network = restored_network(spec.spaces, settings, None)
-    spaces, shaping = network.stored_spaces, find_shaping(settings, spec.factory)
+    chunks = chunk_spec(spec.spaces, settings, network.core)
+    shaping = find_shaping(settings, spec.factory)
     return Actor(
         index,
         settings,
         spec.factory.flickering_env(settings, count, env_rng, repeatable=settings.serial),
         Agent(network, count),
-        ChunkBuilder(identity, count, settings.chunk_length, spaces, network.core.state_size),
-        Shaper(replay, shaping) if shaping else replay,
+        ChunkBuilder(identity, count, chunks, Shaper(shaping, chunks) if shaping else None),
+        ReplayWriter(store, *identity),
         WeightSubscriber(store, spec.weight_carrier()),
-        rng,
+        load_part(settings.parts.selector)(settings, env_ids, rng),
     )
 
 
@@ -98,6 +100,7 @@ def make_learner(spec: WorkerSpec, tensors: bytes) -> "Learner":
     from safetensors.torch import load
 
     from ..common.networks.precision import set_up_gpu
+    from ..common.networks.storage import chunk_spec
     from ..learner.batch import BatchBuilder
     from ..learner.graphs import GraphedUpdate
     from ..learner.learner import Learner
@@ -112,8 +115,8 @@ def make_learner(spec: WorkerSpec, tensors: bytes) -> "Learner":
     update = Update(spec.spaces, spec.settings, device)
     update.restore(load(tensors))
     replay = ReplayReader(store, spec.settings, spec.generation)
-    network = update.online
-    builder = BatchBuilder(spec.settings, network.stored_spaces, network.core.state_size, on_gpu)
+    chunks = chunk_spec(spec.spaces, spec.settings, update.online.core)
+    builder = BatchBuilder(spec.settings, chunks, on_gpu)
     launcher = GraphedUpdate(update, device) if on_gpu else update
     return Learner(
         spec.settings,

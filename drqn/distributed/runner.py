@@ -16,7 +16,7 @@ STOPPING_SECONDS = 10  # that a step may take once a signal has come
 
 
 class Runner(Protocol):
-    """It tells a monitor what its roles report."""
+    """A set of running roles, whose reports it passes to a monitor."""
 
     def guarded(
         self, stopping: Callable[[], bool], rescue: Callable[[], object]
@@ -25,10 +25,10 @@ class Runner(Protocol):
         return nullcontext()
 
     def advance(self) -> None:
-        """Let the roles work for a moment."""
+        """Lets the roles work for a moment."""
 
     def pause(self) -> None:
-        """Let the work in hand finish, and start no more."""
+        """Lets the work in hand finish, and starts no more."""
 
     def snapshot(self, overdue: Callable[[], bool]) -> bytes:
         """The learner's tensors: earlier ones, if it is dead or hung, or they become overdue."""
@@ -46,7 +46,7 @@ def step_if_ready(role: Role) -> float | None:
 
 
 class SerialRunner:
-    """The roles take turns in a fixed order, so that a seed decides everything."""
+    """Runs the roles in turn in a fixed order, so that a seed decides everything."""
 
     def __init__(self, spec: WorkerSpec, tensors: bytes, monitor: Monitor) -> None:
         self._monitor, self._silence_limit = monitor, spec.settings.silence_limit
@@ -70,10 +70,8 @@ class SerialRunner:
             self._acting = True
             acting = [step_if_ready(actor) or 0.0 for actor in self.actors]
             self._acting = False
-            serving, learning = (
-                step_if_ready(self.server) or 0.0,
-                step_if_ready(self.learner) or 0.0,
-            )
+            serving = step_if_ready(self.server) or 0.0
+            learning = step_if_ready(self.learner) or 0.0
         seconds = time.perf_counter() - began
         reports = [
             *(WorkReport(actor.report(), sum(acting), seconds) for actor in self.actors),
@@ -83,7 +81,7 @@ class SerialRunner:
         self._monitor.absorb(reports)
 
     def pause(self) -> None:
-        """No work is in hand between turns."""
+        """Does nothing, since no work is in hand between turns."""
 
     def snapshot(self, overdue: Callable[[], bool]) -> bytes:
         return self.learner.snapshot()

@@ -34,6 +34,8 @@ KEEP_GPUS = {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1"}
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Services:
+    """The addresses of a run's private Redis and Ray, and the process that owns them."""
+
     redis_url: str | None
     ray_address: str | None
     supervisor: subprocess.Popen[bytes]
@@ -47,7 +49,7 @@ class Services:
 def private_services(
     redis: bool, ray: bool, ip: str | None = None, meanwhile: Callable[[], object] = lambda: None
 ) -> Iterator[Services]:
-    """Redis listens on `ip`, for a cluster's other nodes, or else on no network at all."""
+    """Starts Redis and Ray. Redis listens on `ip`, for a cluster, or else on no network at all."""
     program = redis and redis_server()
     scratch = f"/tmp/drqn-{secrets.token_hex(6)}"  # TMPDIR may be too long for the sockets inside
     order = {"redis": program, "password": secrets.token_hex(32), "ip": ip, "ray": ray}
@@ -74,7 +76,7 @@ def private_services(
 
 
 def _search_paths() -> dict[str, str]:
-    """Ray's processes have another HOME, and must still import what the driver can."""
+    """The variables by which Ray's processes, with another HOME, import what the driver can."""
     paths = os.pathsep.join(path for path in sys.path if path)
     return {"PYTHONPATH": paths, "PYTHONUSERBASE": site.getuserbase()}
 
@@ -98,5 +100,5 @@ def _ask(
 def _reap(supervisor: subprocess.Popen[bytes], scratch: str) -> None:
     with suppress(subprocess.TimeoutExpired):
         supervisor.wait(STOP_SECONDS)
-    end_session(supervisor.pid)  # in case the keeper itself was killed
+    end_session(supervisor.pid)  # in case the supervisor itself was killed
     shutil.rmtree(scratch, ignore_errors=True)

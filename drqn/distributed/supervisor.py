@@ -102,7 +102,7 @@ def _end(processes: Iterable[psutil.Process]) -> None:
 
 
 def end_session(leader: int) -> None:
-    """Ends all that a keeper started. Orphans and Ray's own process groups stay in its session."""
+    """Ends all that a supervisor started. Orphans and Ray's process groups stay in its session."""
 
     def belongs(process: psutil.Process) -> bool:
         with suppress(OSError):
@@ -114,7 +114,7 @@ def end_session(leader: int) -> None:
 
 
 def _outlive(driver: psutil.Process, link: socket.socket) -> None:
-    """Returns when the driver takes leave or dies. If it dies, so does all that it has started.
+    """Waits until the driver takes leave or dies. If it dies, so does all that it has started.
 
     That may be an environment's fork, which holds the driver's end of the socket and its lock.
     """

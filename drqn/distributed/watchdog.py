@@ -1,4 +1,4 @@
-"""Ends a wait for an environment that hangs in the driver's own process, so that it can save."""
+"""A watchdog for environments in the driver's own process, so that a hung one can't stop a save."""
 
 import os
 import signal
@@ -17,7 +17,7 @@ UNWINDING_SECONDS = 3  # for the main thread to leave the call; native code may 
 
 
 class _Hung(BaseException):
-    """Not an Exception, which the environment's own code might catch."""
+    """The watchdog's interruption. It is no Exception, which an environment might catch."""
 
 
 def _is_debugged(thread: int) -> bool:

@@ -4,8 +4,8 @@ import os
 import sys
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 from importlib.metadata import version
+from typing import NamedTuple
 
 import psutil
 
@@ -18,14 +18,15 @@ from .roles import WorkerSpec, make_actor, make_learner, make_replay_server
 from .runner import step_if_ready
 
 
-@dataclass(frozen=True, slots=True)
-class Snapshot:
+class Snapshot(NamedTuple):
+    """A copy of the learner's tensors."""
+
     tensors: bytes
     seconds: float  # that it took
 
 
 def lower_priority() -> None:
-    """Only Linux gives each thread a priority, and an id that no process has."""
+    """Lowers this process's priority, and on Linux that of each of its threads."""
     niceness = os.nice(5)
     for thread in psutil.Process().threads() if sys.platform == "linux" else ():
         with suppress(OSError):  # it has ended
@@ -33,7 +34,7 @@ def lower_priority() -> None:
 
 
 class Worker:
-    """Runs one role in shifts, between which Ray can deliver other calls.
+    """Runs one role a moment at a time, so that Ray can deliver other calls in between.
 
     Each kind of role has a subclass, whose name a process list shows.
     """
@@ -43,7 +44,7 @@ class Worker:
     def set_up(
         self, release: str, code: Code, bundle: bytes | None, variables: dict[str, str]
     ) -> None:
-        """Comes before `start`, whose arguments may need the user's code."""
+        """Prepares the process, before `start`, whose arguments may need the user's code."""
         self._failed = False
         os.environ.update(variables)
         collect_garbage_rarely()
@@ -53,7 +54,7 @@ class Worker:
         (code.moved_to(unpack_code(bundle)) if bundle else code).activate()
 
     def work(self, seconds: float) -> WorkReport | None:
-        """None for the shifts that were queued behind one that failed."""
+        """Runs the role for a time. It gives None to calls that were queued behind a failure."""
         if self._failed:
             return None
         began, busy, self._failed = time.perf_counter(), 0.0, True
@@ -65,6 +66,8 @@ class Worker:
 
 
 class ActorWorker(Worker):
+    """The process of an actor."""
+
     def start(self, spec: WorkerSpec, index: int, attempt: int) -> None:
         self._role = self._actor = make_actor(spec, index, attempt)
         lower_priority()  # where cores are short, the learner comes first
@@ -74,11 +77,15 @@ class ActorWorker(Worker):
 
 
 class ReplayWorker(Worker):
+    """The process of the replay server."""
+
     def start(self, spec: WorkerSpec) -> None:
         self._role = make_replay_server(spec)
 
 
 class LearnerWorker(Worker):
+    """The process of the learner."""
+
     def start(self, spec: WorkerSpec, tensors: bytes) -> None:
         self._role = self._learner = make_learner(spec, tensors)
 

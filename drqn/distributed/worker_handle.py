@@ -1,4 +1,4 @@
-"""A role's place in a crew, and the process that fills it at present."""
+"""The driver's handle on a worker, and the policy by which workers are restarted."""
 
 from collections import deque
 from collections.abc import Container
@@ -18,13 +18,13 @@ WORK_SECONDS = 0.25
 CALLS_QUEUED = 3  # so that no role ever waits for the driver
 START_SECONDS = 300
 
-# Faults in a row, each after less than SOUND_SECONDS of work, that end the run. An error or a
+# Faults in a row, each after less than HEALTHY_SECONDS of work, that end the run. An error or a
 # hang is likely to come again. A death may be a pre-emption, which says nothing of the role.
 MOST_ERRORS, MOST_DEATHS, HEALTHY_SECONDS = 3, 10, 300
 
 
 class FaultError(DrqnError):
-    """A new process may not meet it again."""
+    """A fault that a new process may not meet again, of which `most` in a row end the run."""
 
     def __init__(self, message: str, most: int, cause: BaseException | None = None) -> None:
         super().__init__(message)
@@ -49,6 +49,8 @@ class RestartPolicy:
 
 
 class WorkerState(IntEnum):
+    """How far a worker has come in starting."""
+
     STOPPED = 0
     PLACING = 1  # Ray is looking for a node
     STARTING = 2
@@ -56,8 +58,9 @@ class WorkerState(IntEnum):
 
 
 class WorkerHandle:
+    """The driver's end of a Ray actor of the class `kind`: its calls, its state and any fault."""
+
     def __init__(self, name: str, kind: Any, placement: Placement, silence_limit: float) -> None:
-        """`kind` is a Host, as a Ray actor class."""
         self.name, self._kind, (self._options, self._variables) = name, kind, placement
         self._silence_limit = silence_limit
         self.restarts, self.state = RestartPolicy(), WorkerState.STOPPED
@@ -101,7 +104,7 @@ class WorkerHandle:
             self.ask("work", WORK_SECONDS)
 
     def collect(self, answered: Container[Any]) -> list[Any]:
-        """The results of calls, after a wait of SHIFT_SECONDS. Any failure is left in `fault`."""
+        """The results of calls, after a wait of WORK_SECONDS. Any failure is left in `fault`."""
         results = []
         if self.calls and not self.awaits_cpu:
             self._count_silence()
@@ -117,7 +120,7 @@ class WorkerHandle:
         return results
 
     def _count_silence(self) -> None:
-        """In waits, not by the clock, so that a suspended run is not taken for a hung one."""
+        """Counts a wait. The clock would take a suspended run for a hung one."""
         self._silence += WORK_SECONDS
         if self.hangs:
             message = f"{self.name} has not answered for {self._silence:.0f} seconds."

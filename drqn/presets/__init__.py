@@ -24,7 +24,7 @@ def canonical_name(name: object) -> str:
 
 
 def load_preset(name: str) -> dict[str, Any]:
-    """Like a config file, a preset may build on another that its `preset` key names."""
+    """A preset's settings, on top of those of any other that its `preset` key names."""
     table = tomllib.loads(FILES[name].read_text("utf-8"))
     base = load_preset(table.pop("preset")) if "preset" in table else {}
     return base | parse_settings(table)

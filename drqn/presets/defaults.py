@@ -1,4 +1,4 @@
-"""What a new run takes where neither its preset nor the user says otherwise."""
+"""The defaults for an --env without a preset, where they depart from those of `Settings`."""
 
 from collections.abc import Collection
 from typing import Any
@@ -9,16 +9,6 @@ from ..common.types import Profile
 LARGEST_NATURE_IMAGE = 256  # pixels a side; beyond it, the layer after the convolutions is huge
 SMALLEST_CONV_PICTURE = 16  # below it, a perceptron does as well and is faster
 
-# Under any preset.
-RESNET: dict[str, Any] = {
-    "resnet_int8": True,
-    "resnet_components": 32,
-    "resnet_channels": 16,
-    "zero_blanks": True,
-}
-# Not the `pong` preset's small network and short horizon, which were tuned on that game alone.
-ATARI: dict[str, Any] = {"num_envs": 64, "weight_interval": 25, "average_updates": 100}
-
 # Clipping would change what a user's own rewards ask for, so they are rescaled. The core is not
 # shown them, so that the policy can be used where there are none.
 CUSTOM_ENVIRONMENT = {
@@ -27,10 +17,11 @@ CUSTOM_ENVIRONMENT = {
     "rewards": "rescaled",
     "replay_ratio": 4.0,
     "core_inputs": "action",
-    "average_updates": 100,
 }
 CUSTOM_IMAGES = {
     "hidden_size": 256,
+    "num_envs": 16,
+    "weight_interval": 100,
     "epsilon_steps": 100_000,
     "learning_starts": 5_000,
     "total_steps": 2_000_000,
@@ -39,7 +30,6 @@ CUSTOM_VECTORS = {
     "encoder": "mlp",
     "core": "gru",  # learns short memories in a third of the updates that an LSTM needs
     "hidden_size": 96,
-    "num_envs": 64,
     "trace_length": 24,
     "burn_in": 4,
     "gamma": 0.98,
@@ -59,7 +49,7 @@ CUSTOM_VECTORS = {
 def defaults_for(profile: Profile, is_atari: bool, asked: Collection[str]) -> dict[str, Any]:
     spaces = profile.spaces
     if is_atari:
-        return ATARI | ({} if spaces.is_image else {"encoder": "mlp"})
+        return {} if spaces.is_image else {"encoder": "mlp"}
     own = CUSTOM_ENVIRONMENT | {"normalize_rewards": "reward_scale" not in asked}
     if spaces.is_image:
         nature = max(spaces.obs_shape) <= LARGEST_NATURE_IMAGE

@@ -18,7 +18,7 @@ STAGES = {  # the roles that do it, and what its ceiling is
 
 @dataclass(frozen=True, slots=True)
 class StageRate:
-    """In environment steps a second, if one core did nothing else. None if it never ran."""
+    """A stage's speed in environment steps a second, on a core of its own. None if it never ran."""
 
     name: str
     steps_per_second: float | None
@@ -26,12 +26,14 @@ class StageRate:
 
     @property
     def seconds(self) -> float:
-        """For each step."""
+        """The stage's time for each step."""
         return 1 / self.steps_per_second if self.steps_per_second else 0.0
 
 
 @dataclass(frozen=True, slots=True)
 class Bench:
+    """The rates of all stages and of the whole, with the bottleneck."""
+
     stages: list[StageRate]
     actor: StageRate  # all that one actor does to play, against the bare environments
     whole: StageRate  # against the stages, spread perfectly over the CPUs

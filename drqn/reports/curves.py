@@ -2,9 +2,8 @@
 
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import colormaps
@@ -14,14 +13,12 @@ from matplotlib.ticker import EngFormatter
 from ..common.errors import DrqnError, suggestion
 from ..common.log import log
 from ..common.types import Array
-from ..runs.metrics import TAGS
 from .files import check_ours, save_figure, write_csv
 from .groups import Run, find_runs, group
 
 POINTS, RESAMPLES = 200, 2000
 FORMATS = (".png", ".svg", ".csv")
 X_AXES = {"steps": "env_steps", "time": "wall_seconds", "updates": "updates"}
-METRICS = [*TAGS, *X_AXES.values(), "episodes", "faults"]
 TITLES = {
     "env_steps": "environment steps",
     "wall_seconds": "wall-clock seconds",
@@ -32,9 +29,8 @@ TITLES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Curve:
-    """Each is [points]. The interval is 95%, of the mean over runs."""
+class Curve(NamedTuple):
+    """A mean over runs at some points, with its 95% interval."""
 
     x: Array
     mean: Array
@@ -44,7 +40,7 @@ class Curve:
 
 
 def summarize(x: Array, values: Array) -> Curve:
-    """`values` is [runs, points], with NaN where a run has none."""
+    """The curve of values [runs, points], which hold NaN where a run has none."""
     reached = ~np.isnan(values)
     kept = reached.any(0)
     values, reached, count = np.nan_to_num(values[:, kept]), reached[:, kept], len(values)
@@ -56,7 +52,7 @@ def summarize(x: Array, values: Array) -> Curve:
 
 
 def _series(run: Run, x: str, y: str) -> Array:
-    """[rows, 2]."""
+    """A run's points, as [rows, 2]."""
     points = [(row[x], row[y]) for row in run.rows() if row.get(y) is not None]
     if not points:
         log(f"{run.folder.path} has logged no {y} yet, and is left out.")
@@ -69,10 +65,8 @@ def _learning_curve(runs: list[Run], x: str, y: str) -> Curve | None:
     # Runs begin and end a little apart, and a point with fewer of them would jump.
     starts, ends = (np.array([xs[at] for xs, _ in series]) for at in (0, -1))
     slack = 0.05 * ends.max()
-    first, last = (
-        starts[starts <= starts.min() + slack].max(),
-        ends[ends >= ends.max() - slack].min(),
-    )
+    first = starts[starts <= starts.min() + slack].max()
+    last = ends[ends >= ends.max() - slack].min()
     grid = np.unique(np.linspace(first, last, POINTS))
     return summarize(grid, np.array([np.interp(grid, a, b, np.nan, np.nan) for a, b in series]))
 
@@ -97,9 +91,7 @@ def plot(
     checkpoint: str = "latest",
     env_dir: str | None = None,
 ) -> list[Path]:
-    """Returns the files written: `out`, or every format if that has the suffix of none."""
-    if y is not None and y not in METRICS:
-        raise DrqnError(f"There is no metric {y!r:.80}{suggestion(y, METRICS)}")
+    """Draws runs into `out`, or into each format if it has no suffix, and returns the files."""
     if not out.parent.is_dir():
         raise DrqnError(f"The folder {out.parent} does not exist.")
     if out.suffix[1:].isalpha() and out.suffix.lower() not in FORMATS:
@@ -113,6 +105,9 @@ def plot(
     if y is None:  # a task whose episodes never end has no score
         scored = any(row.get("actor_return_mean") is not None for r in runs for row in r.rows())
         y = "actor_return_mean" if scored else "actor_reward_mean"
+    elif not any(y in row and y != "bottleneck" for run in runs for row in run.rows()):
+        known = {name for run in runs for row in run.rows() for name in row} - {"bottleneck"}
+        raise DrqnError(f"No run has the metric {y!r:.80}{suggestion(y, known)}")
     if flickers:
         x, y = "flicker", "return_mean"
         options = {"episodes": episodes, "checkpoint": checkpoint, "env_dir": env_dir}

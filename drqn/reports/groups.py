@@ -1,10 +1,9 @@
-"""Finds runs, and groups those that are the same experiment with other seeds."""
+"""The search for runs, and their grouping by experiment."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import DecodeError, json
 
@@ -15,8 +14,9 @@ from ..runs.experiment import Experiment
 from ..runs.folder import METRICS, RunFolder
 
 
-@dataclass(frozen=True, slots=True)
-class Run:
+class Run(NamedTuple):
+    """A run that has been found on disk."""
+
     folder: RunFolder
     experiment: Experiment
 
@@ -30,7 +30,7 @@ class Run:
 
 
 def find_runs(paths: Iterable[str | Path]) -> list[Run]:
-    """Each path is a run, or a folder with runs anywhere inside."""
+    """The runs at these paths, each of which is a run or has runs anywhere inside."""
     runs: dict[Path, Run] = {}
     for path in (Path(path).expanduser() for path in paths):
         folders = [RunFolder(file.parent) for file in sorted(path.rglob(METRICS))]
@@ -42,7 +42,7 @@ def find_runs(paths: Iterable[str | Path]) -> list[Run]:
 
 
 def group(runs: Sequence[Run]) -> dict[str, list[Run]]:
-    """By a label that names what differs. No group has two runs of one seed."""
+    """Groups of runs, by a label that names what differs. None has two runs of one seed."""
     groups = {}
     for label, members in _by_differences(runs, Scope.EFFORT).items():
         parts = {"": members}
@@ -54,7 +54,7 @@ def group(runs: Sequence[Run]) -> dict[str, list[Run]]:
 
 
 def _by_differences(runs: Sequence[Run], scope: Scope) -> dict[str, list[Run]]:
-    """A preset's name stands for all that it sets."""
+    """Runs by their preset and the settings within `scope` that differ among its runs."""
     values = [run.experiment.values(scope) for run in runs]
     presets = [run.experiment.preset for run in runs]
     differing = {
@@ -70,13 +70,13 @@ def _by_differences(runs: Sequence[Run], scope: Scope) -> dict[str, list[Run]]:
 
 
 def _differing(runs: list[dict[str, Any]]) -> list[str]:
-    """A setting that only some runs use differs because another one does."""
+    """The settings that take several values among the runs that use them."""
     names = dict.fromkeys(name for run in runs for name in run if name not in ("seed", "env_dir"))
     return [name for name in names if len({_plain(run[name]) for run in runs if name in run}) > 1]
 
 
 def _one_for_each_seed(runs: list[Run]) -> list[Run]:
-    """A copy or a repeat is no further evidence, so the one that got furthest stands for both."""
+    """The run that got furthest with each seed, since a copy or a repeat is no more evidence."""
     kept: dict[int, Run] = {}
     for run in sorted(runs, key=Run.env_steps, reverse=True):
         if (first := kept.setdefault(run.experiment.settings.seed, run)) is not run:

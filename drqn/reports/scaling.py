@@ -11,6 +11,8 @@ from .files import save_figure, write_csv
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Measurement:
+    """The speeds of a run with one number of actors."""
+
     actors: int
     live_actors: int  # the fewest while it was taken
     steps_per_second: float
@@ -39,7 +41,7 @@ PANELS = [name for name in COLUMNS if name not in ("actors", "bottleneck")]
 
 
 class ScalingReport:
-    """Its files are rewritten after each measurement, so an interruption loses only the last."""
+    """The measurements so far. Its files are rewritten after each, so little can be lost."""
 
     def __init__(self, folder: Path) -> None:
         self.folder, self._measurements = folder, list[Measurement]()
@@ -62,7 +64,7 @@ class ScalingReport:
         save_figure(self._plot, self._figure())
 
     def __str__(self) -> str:
-        """In Markdown."""
+        """The table, in Markdown."""
         headings = [heading for heading, _ in COLUMNS.values()]
         lines = [headings, ["-" * len(heading) for heading in headings]]
         for row in self._measurements:

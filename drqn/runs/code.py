@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec import DecodeError, Struct, json
 
+from ..common.config.settings import parse_value
 from ..common.custom_code import Code, Hashes, digest, holds, read_code
 from ..common.errors import DrqnError, describe
 from ..common.log import log_once
@@ -13,6 +14,8 @@ from .folder import CODE_RECORD, RunFolder
 
 
 class CodeRecord(Struct, frozen=True):
+    """The contents of a run's code.json."""
+
     folder: str | None = None  # that held the modules, from the run's folder
     versions: list[Hashes] = []  # with which the run has trained, the latest last
 
@@ -66,8 +69,16 @@ def _is_inside(run: Path, folder: Path, modules: list[str]) -> bool:
     return any(folder.joinpath(*module.split(".")).is_relative_to(run) for module in held)
 
 
-def find_code(run: RunFolder, saved: str | None, modules: list[str]) -> Path | None:
-    """The folder with the code that a run was trained with, if any. Nothing is imported."""
+def named_folder(env_dir: object) -> Path:
+    if not (folder := Path(parse_value("env_dir", env_dir)).expanduser()).is_dir():
+        raise DrqnError(f"--env-dir {folder} is not a folder.")
+    return folder
+
+
+def find_code(run: RunFolder, saved: str | None, modules: list[str], named: object) -> Path | None:
+    """The `named` folder, or else any with the code that a run trained with. Nothing is run."""
+    if named is not None:
+        return named_folder(named)
     record, here = read_record(run), run.path.resolve()
     candidates: list[Path | None] = [*places(run, saved, modules)] or [None]
     codes = [read_code(modules, folder) for folder in candidates]

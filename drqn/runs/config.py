@@ -2,7 +2,7 @@
 
 import json
 import tomllib
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,9 @@ import tomli_w
 
 from ..common.config.settings import RULES, Settings, parse_settings
 from ..common.errors import DrqnError, describe
+from .migrations import renamed
 
-FORMAT_VERSION = 2  # of the run folder as a whole
+FORMAT_VERSION = 3  # of the run folder as a whole
 LARGEST_FILE = 1_000_000  # bytes
 # These say where a run happens, not what it is, and the URL may hold a password.
 NOT_SAVED = ("run_dir", "address", "redis_url")
@@ -19,6 +20,8 @@ NOT_SAVED = ("run_dir", "address", "redis_url")
 
 @dataclass(frozen=True, slots=True)
 class Config:
+    """The contents of a settings file."""
+
     settings: dict[str, Any] = field(default_factory=dict)
     preset: str | None = None
     format_version: int | None = None  # only in the files that drqn writes
@@ -38,7 +41,7 @@ def read_config(path: Path) -> Config:
         raise DrqnError(f"{path} has format {version!r:.20}, which needs a newer drqn.")
     preset = next((table.pop(key) for key in list(table) if key.lower() == "preset"), None)
     try:
-        return Config(parse_settings(table), preset, version)
+        return Config(parse_settings(renamed(table) if version else table), preset, version)
     except DrqnError as error:
         raise DrqnError(f"In {path}: {error}") from None
 
@@ -47,15 +50,6 @@ def saved_values(settings: Settings) -> dict[str, Any]:
     """Every setting that has an effect, in the types that TOML and JSON share."""
     values = {name: getattr(settings, name) for name in RULES if settings.uses(name)}
     return {name: v for name, v in values.items() if v not in (None, ()) and name not in NOT_SAVED}
-
-
-def restore_settings(values: dict[str, Any]) -> Settings:
-    """The inverse of `saved_values`."""
-    settings = replace(Settings(sticky=None), **values).in_effect()
-    if settings.envs_per_actor:  # which runs of 0.4.0 and before saved in place of the total
-        total = settings.envs_per_actor * max(1, settings.num_actors)
-        return replace(settings, num_envs=total, envs_per_actor=None)
-    return settings
 
 
 def config_text(settings: Settings, preset: str | None) -> str:

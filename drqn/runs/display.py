@@ -29,6 +29,8 @@ def _score(row: Row) -> dict[str, str]:
 
 
 class Display:
+    """Shows the latest row of metrics, at intervals."""
+
     def __init__(self, settings: Settings, row: Callable[[], Row]) -> None:
         self._settings, self._row = settings, row
         self._console = Console(markup=False, highlight=False)

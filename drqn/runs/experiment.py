@@ -6,10 +6,9 @@ from typing import Any
 from ..common.config.rules import Scope
 from ..common.config.settings import RULES, Settings
 from .code import read_record
-from .config import read_config, restore_settings
+from .config import read_config
 from .folder import RunFolder
-
-USUAL = Settings()
+from .migrations import restore_settings
 
 
 def within(scope: Scope) -> list[str]:
@@ -19,6 +18,8 @@ def within(scope: Scope) -> list[str]:
 
 @dataclass(frozen=True, slots=True)
 class Experiment:
+    """The settings and the code by which runs are compared."""
+
     settings: Settings
     code: tuple[str, ...]  # the digest of each version of the user's with which it trained
     preset: str | None = None
@@ -40,15 +41,15 @@ class Experiment:
         return values | {"code": "+".join(self.code)}
 
     def differences(self, other: "Experiment", scope: Scope) -> list[str]:
-        """A setting that only one of them uses differs because another one does."""
+        """The settings that differ, of those that both use."""
         ours, theirs = self.values(scope), other.values(scope)
         return [name for name in ours if name in theirs and ours[name] != theirs[name]]
 
 
 def _is_chosen(settings: Settings, name: str) -> bool:
-    """Not so a value that others force, such as no burn-in where there is no memory."""
+    """Whether a setting has an effect and is not forced, as no burn-in is by no memory."""
     if name == "store_features" and settings.resnet_int8:  # the learner's device decides it
         return False
-    usual = getattr(USUAL, name)
+    usual: Any = getattr(Settings, name, None)
     forcible = RULES[name].needs is not None and getattr(settings, name) != usual
     return settings.uses(name) and (not forcible or replace(settings, **{name: usual}).uses(name))

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from ..common.errors import DrqnError, wrap_errors
-from ..common.networks.network import masked
 from ..common.networks.one_step import OneStep
+from ..common.types import ILLEGAL
 from .saved import load_network
 
 INPUTS = ("obs", "prev_action", "prev_reward", "state", "action_mask")
@@ -20,6 +20,8 @@ SIGNATURE = b"observation_space"  # a key of the metadata
 
 
 class Greedy(nn.Module):
+    """One step of a policy, with its greedy action."""
+
     def __init__(self, step: OneStep) -> None:
         super().__init__()
         self.step = step
@@ -27,7 +29,7 @@ class Greedy(nn.Module):
     def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         q, state = self.step(*inputs[:4])
         for action_mask in inputs[4:]:
-            q = masked(q, action_mask)
+            q = torch.where(action_mask, q, ILLEGAL)
         return q.argmax(1), q, state
 
 
@@ -38,7 +40,7 @@ def export(
     *,
     env_dir: str | os.PathLike[str] | None = None,
 ) -> Path:
-    """Writes to `path`, or to policy.onnx in the run's folder, and returns that."""
+    """Writes a run's policy to `path`, or to policy.onnx in its folder, and returns the file."""
     target = Path(path or Path(run_dir, "policy.onnx")).expanduser()
     if target.suffix.lower() != ".onnx":
         raise DrqnError(f"The model's file must end in .onnx, and {target} does not.")

@@ -46,7 +46,7 @@ def _file(name: str) -> Any:
 
 
 class RunFolder:
-    """While it is locked, it is the folder that holds the lock, wherever that is moved."""
+    """A run's files. While it is locked, it follows the folder wherever that is moved."""
 
     config: Path = _file(CONFIG)
     metrics: Path = _file(METRICS)
@@ -70,12 +70,12 @@ class RunFolder:
             return self._path
 
     def checkpoints(self) -> list[Path]:
-        """Newest first. A run that was killed early may have only its best policy."""
+        """The checkpoints, newest first. A run that was killed early may have only its best."""
         steps = sorted(self.path.glob("checkpoints/step-*.safetensors"), reverse=True)
         return steps or [path for path in [self.best] if path.exists()]
 
     def saved_config(self) -> Config | None:
-        """None if there is nothing to resume. Refuses a folder where a new run would do harm."""
+        """The config to resume with, if any. It refuses a folder that a new run would harm."""
         config = read_config(self.config) if self.config.exists() else Config()
         if config.format_version is None:
             names = CONFIG, METRICS, SUMMARY, ERROR_LOG, CODE_RECORD, BEST, REPLAY
@@ -93,7 +93,7 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The lock dies with its process, however that ends."""
+        """Locks the folder. The lock dies with its process, however that ends."""
         self._lock = _take_lock(self._path)
         try:
             yield
@@ -111,7 +111,7 @@ class RunFolder:
             write_atomically(self.path / name, [content])
 
     def latest_checkpoint(self) -> "Checkpoint":
-        """The newest that is whole."""
+        """The newest checkpoint that is whole."""
         from ..learner.checkpoint import DamagedCheckpointError, read_checkpoint
 
         for path in self.checkpoints():

@@ -13,16 +13,15 @@ from .folder import METRICS, RunFolder, write_atomically
 
 Row = dict[str, Any]
 
-TAGS = {  # CleanRL's names, where it has one
+UNTAGGED = ("env_steps", "updates", "episodes", "wall_seconds", "faults", "bottleneck")
+TAGS = {  # CleanRL's names, where it has one. A loss's own metrics go under losses/.
     "actor_return_mean": "charts/episodic_return",
     "actor_length_mean": "charts/episodic_length",
     "actor_reward_mean": "charts/reward_per_step",
     "steps_per_second": "charts/SPS",
     "epsilon": "charts/epsilon",
     "learning_rate": "charts/learning_rate",
-    "td_loss": "losses/td_loss",
     "q_mean": "losses/q_values",
-    "grad_norm": "losses/grad_norm",
     "replay_ratio": "replay/ratio",
     "stored_steps": "replay/stored_steps",
     "stored_bytes": "replay/stored_bytes",
@@ -47,7 +46,7 @@ class AppendFile:
 
 
 class MetricsLog:
-    """Opening it drops the rows past `env_steps`, which a resumed run is about to play again."""
+    """A run's log of metrics, less any rows past `env_steps`, which it is about to play again."""
 
     def __init__(self, folder: RunFolder, env_steps: int) -> None:
         if folder.metrics.exists():
@@ -64,9 +63,9 @@ class MetricsLog:
     def write(self, row: Row) -> None:
         self._rows.write(json.dumps(row).encode() + b"\n")
         values = [
-            Summary.Value(tag=tag, simple_value=row[name])
-            for name, tag in TAGS.items()
-            if row[name] is not None
+            Summary.Value(tag=TAGS.get(name, f"losses/{name}"), simple_value=value)
+            for name, value in row.items()
+            if value is not None and name not in UNTAGGED
         ]
         self._add_event(step=row["env_steps"], summary=Summary(value=values))
 

@@ -1,20 +1,21 @@
-"""Turns the roles' reports into a run's counters and rows of metrics."""
+"""The driver's account of a run, from the roles' reports."""
 
 import math
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Collection, Iterable
+from itertools import chain
 from statistics import fmean
 
-import numpy as np
 from msgspec.structs import replace
 
 from ..common.interfaces import WorkReport
 from ..common.log import log_once
-from ..common.types import STATISTICS, ActorReport, LearnerReport, Progress, ReplayReport
+from ..common.types import ActorReport, LearnerReport, Progress, ReplayReport
 from .metrics import Row
 
 RECENT_EPISODES = 100
+USUAL_METRICS = ("td_loss", "q_mean", "grad_norm")  # of updates; null until there is one
 RECENT_SECONDS = 15  # over which speed and busy shares are taken
 ROLES = {ActorReport: "actor", ReplayReport: "replay", LearnerReport: "learner"}
 
@@ -29,8 +30,9 @@ def ratio(amount: float, per: float) -> float | None:
 
 
 class Monitor:
+    """Keeps a run's counters from `before` on, and makes rows of metrics."""
+
     def __init__(self, before: Progress, started: float, recent: float = RECENT_SECONDS) -> None:
-        """`before` is what earlier calls did, and `started` the monotonic start of this one."""
         self._started, self._recent = started - before.wall_seconds, recent
         self.replay, self._updates = ReplayReport(before), before.updates
         self.faults = 0  # in this call
@@ -40,7 +42,8 @@ class Monitor:
         self._reward_mean: float | None = None
         self._first_step, self._scores_count_from = before.env_steps, math.inf
         self._actors: dict[int, ActorReport] = {}
-        self._sums, self._summed = np.zeros(len(STATISTICS)), 0  # since the last row
+        self._sums = defaultdict(float, dict.fromkeys(USUAL_METRICS, 0.0))  # since the last row
+        self._summed = 0
         self._recent_work: deque[tuple[float, WorkReport]] = deque()
         self._counts = deque([(time.monotonic(), before.env_steps)])
 
@@ -56,8 +59,9 @@ class Monitor:
                     self._reward += report.reward
                 case LearnerReport():
                     self._updates, self._learning_rate = report.updates, report.learning_rate
-                    self._sums += np.sum(report.statistics, axis=0)
-                    self._summed += len(report.statistics)
+                    for name, value in chain(*(metrics.items() for metrics in report.metrics)):
+                        self._sums[name] += value
+                    self._summed += len(report.metrics)
                     if report.remark:
                         log_once(report.remark)
                 case ReplayReport():
@@ -77,7 +81,7 @@ class Monitor:
         return replace(self.replay.progress, updates=self._updates, wall_seconds=seconds)
 
     def score(self) -> float | None:
-        """None while it would rest on few episodes."""
+        """The actors' mean score, or None while it would rest on few episodes."""
         scores = self._fair_scores()
         return _mean(score for score, _ in scores) if len(scores) == RECENT_EPISODES else None
 
@@ -95,9 +99,7 @@ class Monitor:
             "actor_reward_mean": self._reward_mean,
             "epsilon": _mean(actor.epsilon for actor in actors if actor.epsilon is not None),
             "learning_rate": self._learning_rate,
-            **{
-                name: ratio(float(self._sums[i]), self._summed) for i, name in enumerate(STATISTICS)
-            },
+            **{name: ratio(total, self._summed) for name, total in self._sums.items()},
             "replay_ratio": ratio(progress.loss_steps, progress.learning_steps),
             "stored_steps": self.replay.stored_steps,
             "stored_bytes": self.replay.stored_bytes,
@@ -109,11 +111,13 @@ class Monitor:
         }
 
     def begin_next_row(self) -> None:
-        self._sums[:] = self._summed = self._played = self._reward = 0
+        self._sums.update(dict.fromkeys(self._sums, 0.0))
+        self._summed = self._played = self._reward = 0
 
     def _open_scores(self) -> None:
-        """The first episodes to end are the shortest. So scores count only once every environment
-        has ended one, or twice as long has passed as half of them took.
+        """Decides from when scores count, since the first episodes to end are the shortest.
+
+        That is once every environment has ended one, or after twice as long as half of them took.
         """
         actors, now = self._actors.values(), self.replay.progress.env_steps
         scored, envs = sum(a.envs_scored for a in actors), sum(a.envs for a in actors)

@@ -4,7 +4,6 @@ import math
 import os
 from contextlib import closing
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import joblib
 
@@ -18,14 +17,16 @@ from ..common.config.settings import RULES, Settings, parse_settings, parse_valu
 from ..common.config.values import choice, count
 from ..common.custom_code import read_code
 from ..common.errors import DrqnError, wrap_errors
-from ..common.networks.network import Network, restored_network
+from ..common.networks.build import restored_network
+from ..common.networks.network import Network
 from ..common.networks.threads import one_thread
 from ..common.seeds import Purpose, stream
 from ..learner.average import policy_weights
 from ..learner.checkpoint import Checkpoint
 from .code import check_code, find_code
-from .config import read_config, restore_settings
+from .config import read_config
 from .folder import RunFolder
+from .migrations import renamed, restore_settings
 
 Place = str | os.PathLike[str]
 
@@ -35,6 +36,8 @@ ENDLESS_FACTOR = 10  # times the steps played for each episode of training
 
 @dataclass(frozen=True, slots=True)
 class SavedRun:
+    """A checkpoint with the settings of its run."""
+
     settings: Settings
     checkpoint: Checkpoint
 
@@ -46,12 +49,12 @@ class SavedRun:
 
 
 def open_run(run_dir: Place, checkpoint: str, needs_env: bool = False) -> SavedRun:
-    """Only config.toml is trusted to name modules. Without any, a checkpoint alone will do."""
+    """A run's checkpoint and settings. Only config.toml is trusted to name modules."""
     which = parse_value("checkpoint", checkpoint, choice(["latest", "best"]))
     if not (folder := RunFolder(run_dir)).checkpoints():
         raise DrqnError(f"{folder.path} is not a run folder with a checkpoint.")
     saved = folder.best_checkpoint() if which == "best" else folder.latest_checkpoint()
-    settings = restore_settings(parse_settings(saved.header.settings))
+    settings = restore_settings(parse_settings(renamed(saved.header.settings)))
     if folder.config.exists() or needs_env or ":" in settings.encoder + settings.core:
         network = settings.encoder, settings.core
         settings = restore_settings(read_config(folder.config).settings)
@@ -60,21 +63,11 @@ def open_run(run_dir: Place, checkpoint: str, needs_env: bool = False) -> SavedR
     return SavedRun(settings, saved)
 
 
-def code_folder(
-    run: RunFolder, settings: Settings, modules: list[str], env_dir: Place | None
-) -> Path | None:
-    if env_dir is None:
-        return find_code(run, settings.env_dir, modules)
-    if not (folder := Path(parse_value("env_dir", env_dir)).expanduser()).is_dir():
-        raise DrqnError(f"--env-dir {folder} is not a folder.")
-    return folder
-
-
 def load_network(run_dir: Place, checkpoint: str, env_dir: Place | None) -> Network:
-    """Of the user's code, only that of the network itself is needed."""
+    """A run's network, for which only the network's own part of the user's code is needed."""
     run, folder = open_run(run_dir, checkpoint), RunFolder(run_dir)
     if modules := run.settings.custom_modules(network_only=True):
-        code = read_code(modules, code_folder(folder, run.settings, modules, env_dir))
+        code = read_code(modules, find_code(folder, run.settings.env_dir, modules, env_dir))
         check_code(folder, code, modules, allowed=env_dir is not None)
         code.load(modules)
     return run.network()
@@ -112,7 +105,7 @@ def evaluate(
     steps = parse_value("video_steps", video_steps, count(1, 30_000))
     run, folder = open_run(run_dir, checkpoint, needs_env=True), RunFolder(run_dir)
     settings, modules = replace(run.settings, **changes), run.settings.custom_modules()
-    factory = load_env(settings, code_folder(folder, settings, modules, env_dir))
+    factory = load_env(settings, find_code(folder, settings.env_dir, modules, env_dir))
     check_code(folder, factory.code, modules, allowed=env_dir is not None)
     profile = profile_env(factory, settings, steps=1)
     apart = settings.isolate_envs or bool(profile.clash)
@@ -129,11 +122,8 @@ def evaluate(
 
 def score(run: SavedRun, factory: EnvFactory, wipe_memory: bool = False) -> Evaluation:
     settings, header, network = run.settings, run.checkpoint.header, run.network()
-    episodes, epsilon, limit = (
-        settings.eval_episodes,
-        settings.eval_epsilon,
-        settings.eval_max_steps,
-    )
+    episodes, epsilon = settings.eval_episodes, settings.eval_epsilon
+    limit = settings.eval_max_steps
     copies = min(episodes, MOST_PROCESSES if settings.isolate_envs else MOST_ENVIRONMENTS)
     env_rng, rng = stream(settings.seed, Purpose.EVALUATION).spawn(2)
     with wrap_errors(f"Evaluation in {settings.env}"), one_thread():

@@ -1,4 +1,4 @@
-"""A film of one episode: the true screen, what the agent saw, and its values."""
+"""A video of one episode: the true screen, what the agent saw, and its values."""
 
 import math
 import os
@@ -45,25 +45,25 @@ def record(
             f"--video must be an .mp4 or .gif file in a folder that exists, not {path}."
         )
     with wrap_errors(f"Recording {target}"):
-        camera = RenderingEnv(factory, network.settings, draws)
-        write(target, _frames(network, camera, steps, wipe_memory), 20 if factory.is_atari else 5)
+        renderer = RenderingEnv(factory, network.settings, draws)
+        write(target, _frames(network, renderer, steps, wipe_memory), 20 if factory.is_atari else 5)
 
 
 def _frames(
-    network: Network, camera: RenderingEnv, steps: int, wipe_memory: bool
+    network: Network, renderer: RenderingEnv, steps: int, wipe_memory: bool
 ) -> Iterator[Image.Image]:
     settings, spaces, score = network.settings, network.spaces, 0.0
     env_rng, rng = stream(settings.seed, Purpose.EVALUATION).spawn(2)
     agent = Agent(network, 1)
-    with closing(FlickeringEnv(camera, 1, settings.flicker, env_rng)) as envs:
+    with closing(FlickeringEnv(renderer, 1, settings.flicker, env_rng)) as envs:
         for step in range(steps):
-            inputs, screen = envs.inputs, camera.render()
+            inputs, screen = envs.inputs, renderer.render()
             score += inputs.prev_reward[0]
             shown = forgetful(inputs) if wipe_memory else inputs
             choice = agent.choose(shown, settings.eval_epsilon, rng)
-            truth = _picture(camera.clear, spaces) if screen is None else Image.fromarray(screen)
+            truth = _picture(renderer.clear, spaces) if screen is None else Image.fromarray(screen)
             bars = _bars(choice, _in_rewards(choice.q[0], step, network))
-            values = "logits" if settings.on_policy else "Q-values"
+            values = "logits" if network.head.is_policy else "Q-values"
             captions = f"step {step}, score {score:g}", "what the agent saw", values
             yield _compose([truth, _picture(inputs.obs[0], spaces), bars], captions)
             if envs.step(choice.actions):
@@ -71,7 +71,7 @@ def _frames(
 
 
 def _in_rewards(q: Array, step: int, network: Network) -> Array:
-    if network.settings.on_policy:
+    if network.head.is_policy:
         return q
     given = torch.from_numpy(q), torch.tensor(step)
     return true_values(*given, network.settings, network.reward_units).numpy()
@@ -93,7 +93,7 @@ def _picture(obs: Array, spaces: Spaces) -> Image.Image:
 
 
 def _bars(choice: Choice, values: Array) -> Image.Image:
-    """Of the best legal actions. Bars span the range of the values, which are often close."""
+    """A bar chart of the best legal actions. Bars span the range of the values, often close."""
     q, image = choice.q[0], Image.new("RGB", (SIDE, SIDE), BACKGROUND)
     shown = sorted(a for a in np.argsort(-q)[:MOST_BARS] if q[a] > ILLEGAL)
     low, spread = q[shown].min(), np.ptp(q[shown]) or 1

@@ -14,14 +14,14 @@ from ..actors.environments.actions import env_actions
 from ..actors.environments.flicker import FlickeringEnv
 from ..actors.environments.vector import GymVectorEnv
 from ..actors.exploration import random_actions
-from ..common.networks.accelerated.packed import can_pack
+from ..common.networks.accelerated.stepped_lstm import can_pack
 from ..common.networks.encoders.int8 import has_byte_kernels
 
 Shape = tuple[int, ...]
 
 
 def bare_seconds(envs: FlickeringEnv, rng: np.random.Generator) -> float:
-    """For one random step of each environment, with nothing made of what they give."""
+    """The time of one random step of each environment, with nothing made of what they give."""
     vector_env = envs.vector_env
     actions = random_actions(envs.count, envs.spaces.num_actions, rng, vector_env.action_mask)
     if isinstance(vector_env, GymVectorEnv) and vector_env.action_mask is None:
@@ -47,7 +47,7 @@ def _product(x: Shape, *_: Any, out_shape: Shape, **__: Any) -> int:
 
 
 def _int8_convolution(x: Shape, *rest: Any, out_shape: Shape, **_: Any) -> int:
-    """An integer operation counts as half of one."""
+    """The operations of an integer convolution, each of which counts as half."""
     return math.prod(out_shape) * math.prod(rest[2][1:])
 
 
@@ -60,7 +60,7 @@ def _cudnn_rnn(x: Shape, weights: list[Shape], *_: Any, **__: Any) -> int:
 
 
 def count_operations(work: Callable[[], object]) -> int:
-    """In matrix products and convolutions."""
+    """The floating-point operations in some work's matrix products and convolutions."""
     ops = torch.ops
     formulas: dict[Any, Callable[..., int]] = {
         ops.aten._cudnn_rnn: _cudnn_rnn,

@@ -16,7 +16,7 @@ SAVING_SECONDS = 40
 
 
 def _stop_with_the_sweep() -> None:
-    """It holds the other end of standard input, which closes however it ends."""
+    """Stops this process when standard input closes, as it does however the sweep ends."""
     os.read(0, 1)
     os.kill(os.getpid(), signal.SIGTERM)
     time.sleep(SAVING_SECONDS)

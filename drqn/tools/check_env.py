@@ -1,13 +1,13 @@
 """`drqn check-env`: what drqn makes of an environment, and what is wrong with it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from statistics import fmean, median
+from typing import NamedTuple
 
 import numpy as np
 
 from ..common.log import format_score
-from ..common.networks.network import first_network
+from ..common.networks.build import first_network
 from ..common.types import Profile
 from ..training.compatibility import problems
 from ..training.memory import replay_step_bytes
@@ -17,8 +17,9 @@ from ..training.resources import allocate
 SLOW = 200  # steps a second
 
 
-@dataclass(frozen=True, slots=True)
-class EnvReport:
+class EnvReport(NamedTuple):
+    """What `drqn check-env` prints."""
+
     facts: dict[str, str]
     problems: list[str]  # that would spoil a run
     doubts: list[str]
@@ -31,13 +32,12 @@ class EnvReport:
 
 
 def check_env(resolved: ResolvedConfig) -> EnvReport:
-    """It raises whatever would keep a run from starting."""
+    """The report on an environment. It raises whatever would keep a run from starting."""
     settings, profile, spaces = resolved.settings, resolved.profile, resolved.profile.spaces
     network = first_network(profile, allocate(resolved).settings)
     weights = sum(weight.numel() for weight in network.parameters())
-    seen = (
-        f"{'an image' if spaces.is_image else 'a vector'} of {'×'.join(map(str, spaces.obs_shape))}"
-    )
+    shape = "×".join(map(str, spaces.obs_shape))
+    seen = f"{'an image' if spaces.is_image else 'a vector'} of {shape}"
     facts = {
         "observations": f"{profile.declared[0]}, read as {seen}",
         "actions": f"{profile.declared[1]}: {spaces.num_actions:,} to choose from"

@@ -28,6 +28,8 @@ LOG = "train.log"
 
 @dataclass(frozen=True, slots=True)
 class Cell:
+    """One run of a sweep."""
+
     preset: str | None
     config: str | None
     flags: Values
@@ -44,7 +46,7 @@ class Cell:
         return replace(self.resolved.experiment, settings=seeded)
 
     def arguments(self) -> list[str]:
-        """For `drqn train`. A Redis URL is left to the environment."""
+        """The arguments of `drqn train` for it. A Redis URL is left to the environment."""
         words = [self.preset] if self.preset else []
         words += [f"--config={self.config}"] if self.config else []
         for name, value in (self.flags | {"run_dir": self.folder.path}).items():
@@ -77,7 +79,7 @@ def _folder_name(values: Values) -> str:
 def make_cells(
     preset: str | None, config: str | None, given: Mapping[str, Sequence[object]], out: str | None
 ) -> list[Cell]:
-    """Each is checked as `drqn train` would check it. Seeds vary slowest."""
+    """A sweep's cells, each checked as `drqn train` would check it. Seeds vary slowest."""
     if "run_dir" in given:
         raise DrqnError("A sweep has many run folders; name their parent with --out.")
     axes = {name: _distinct(name, values) for name, values in given.items()}
@@ -133,7 +135,7 @@ def _key(experiment: Experiment, scope: Scope) -> str:
 
 
 def _parent(cells: list[Cell], usual: Path, family: str) -> Path:
-    """That of an earlier sweep which this one grows, or else the usual one if no other has it."""
+    """The folder of an earlier sweep that this one extends, or else the usual one if it is free."""
     wanted = cache(lambda: {_key(cell.experiment, Scope.TUNABLE) for cell in cells})
     siblings = usual.parent.glob(f"sweep-{re.sub('-[0-9a-f]{8}$', '', family)}*")
     for parent in (usual, *sorted(siblings)):
@@ -152,7 +154,7 @@ def _clash(cell: Cell, held: Experiment | None) -> list[str]:
 
 
 def _placed(cells: list[Cell], parent: Path) -> list[Cell]:
-    """Each in the folder of its name or, if an earlier sweep ran it under another, in that."""
+    """The cells, each in the folder of its name, or in one where an earlier sweep ran it."""
     held, names = _runs_in(parent), {parent / cell.folder.path for cell in cells}
     spare = {_key(run, Scope.EFFORT): path for path, run in held.items() if path not in names}
     placed = []

@@ -1,4 +1,4 @@
-"""Times each stage of training alone: the real roles take turns on one thread."""
+"""The timing of each stage of training alone, with the real roles in turn on one thread."""
 
 import time
 from collections.abc import Iterator
@@ -10,54 +10,18 @@ from typing import cast
 import numpy as np
 import torch
 
-from ..actors.actor import Actor
-from ..actors.chunk_builder import ChunkBuilder
-from ..actors.environments.flicker import FlickeringEnv
-from ..common.codec import ChunkDecoder, ChunkEncoder
 from ..common.networks.network import CPU
 from ..common.networks.precision import choose_dtype, set_up_gpu
+from ..common.timers import Stopwatch
 from ..distributed.runner import SerialRunner, step_if_ready
-from ..learner.batch import BatchBuilder
-from ..learner.learner import Learner
-from ..learner.update import Update
-from ..replay_server.index import EpisodeIndex
-from ..replay_server.reader import ReplayReader
-from ..replay_server.server import ReplayServer
-from ..replay_server.weights import WeightPublisher
-from ..replay_server.writer import ReplayWriter
 from ..reports.bench import STAGES, StageRate
 from ..runs.monitor import Monitor, ratio
 from ..training.resolve import ResolvedConfig
 from ..training.resources import Resources
 from ..training.start import first_checkpoint, start_run
 from .ceilings import bare_seconds, count_operations, seconds_per_operation
-from .stopwatch import Size, Stopwatch
 
 WARM_SHARE = 0.3  # of the measured time, which comes before it
-
-# A GPU runs this within the step, and in a capture, where the watch may not wait for the device.
-TARGET_PASS = Update, "target_pass"
-ACCOUNTS: dict[str, list[tuple[type, str]]] = {
-    "emulator": [(FlickeringEnv, "step")],
-    "acting": [(Actor, "step")],
-    "encoding": [(ChunkBuilder, "add"), (ChunkBuilder, "end")],
-    "insert": [(ReplayWriter, "write"), (EpisodeIndex, "add")],
-    "sample": [
-        *((ReplayReader, name) for name in ("next_request", "fetch", "update_priorities")),
-        *((ReplayServer, name) for name in ("wait", "step")),
-        (BatchBuilder, "build"),
-    ],
-    "update": [TARGET_PASS, (Learner, "step")],
-    "weight delivery": [(Learner, "publish"), (WeightPublisher, "publish"), (Actor, "wait")],
-    # These two are also the ceilings of the stages that they are part of.
-    "compression": [(ChunkEncoder, "encode")],
-    "decompression": [(ChunkDecoder, "decode")],
-}
-BYTES: dict[tuple[type, str], Size] = {  # that a call carries through Redis
-    (ReplayWriter, "write"): lambda given, _: sum(chunk.header.size for chunk in given[1]),
-    (ReplayReader, "fetch"): lambda _, payloads: sum(map(len, payloads)),
-    (WeightPublisher, "publish"): lambda given, _: 2 * len(given[2]),  # there and back
-}
 
 
 def time_stages(resolved: ResolvedConfig, resources: Resources, seconds: float) -> list[StageRate]:
@@ -79,7 +43,7 @@ def time_stages(resolved: ResolvedConfig, resources: Resources, seconds: float) 
         in_round, in_update = _operations(runner)
         for _ in _turns(runner, monitor, WARM_SHARE * seconds):
             pass
-        watch_stages(stack, watch, on_gpu)
+        stack.enter_context(watch)
         before, bare = monitor.progress(), 0.0
         # The bare environments play between the turns, so that both meet the same machine.
         for steps in _turns(runner, monitor, seconds):
@@ -104,15 +68,8 @@ def time_stages(resolved: ResolvedConfig, resources: Resources, seconds: float) 
     ]
 
 
-def watch_stages(stack: ExitStack, watch: Stopwatch, on_gpu: bool) -> None:
-    for account, methods in ACCOUNTS.items():
-        for method in methods:
-            if not (on_gpu and method == TARGET_PASS):
-                stack.enter_context(watch.watching(*method, account, BYTES.get(method)))
-
-
 def _operations(runner: SerialRunner) -> tuple[int, int]:
-    """In an actor's round, and in the first update, which no CUDA graph hides from the count."""
+    """The operations in an actor's round, and in the first update, which no CUDA graph hides."""
     (actor,) = runner.actors
     in_round = count_operations(partial(step_if_ready, actor))
     step_if_ready(runner.server)
@@ -125,7 +82,7 @@ def _operations(runner: SerialRunner) -> tuple[int, int]:
 
 
 def _turns(runner: SerialRunner, monitor: Monitor, seconds: float) -> Iterator[int]:
-    """The steps played in each. They end on a round, so that each round has its updates."""
+    """Runs turns, and yields each one's steps. The last is a round, so each has its updates."""
     deadline, played = time.monotonic() + seconds, 0
     while time.monotonic() < deadline or not played:
         before = monitor.progress().env_steps

@@ -1,4 +1,4 @@
-"""Runs a sweep's cells in processes of their own, as many at once as the machine has room for."""
+"""`drqn sweep`: cells in processes of their own, as many at once as the machine has room for."""
 
 import json
 import os
@@ -24,10 +24,9 @@ STARTING_SECONDS = 300
 
 
 class CellProcess:
-    """A cell at work."""
+    """A cell's process. `share` holds unrecorded settings that fit it beside the others."""
 
     def __init__(self, cell: Cell, share: Values) -> None:
-        """`share` holds the settings that fit it beside the others, which are not recorded."""
         self.cell, self.device, self._log = cell, share.get("device"), cell.folder.path / LOG
         self._said, self._silence = -1, 0.0
         if (left := _time_left(cell)) is not None:
@@ -49,7 +48,7 @@ class CellProcess:
             print(line, file=self.child.stdin, flush=True)
 
     def has_ended(self) -> bool:
-        """A cell reports every ten seconds. One that is too stuck to notice so itself is killed."""
+        """Whether it has ended. It is killed if it has been silent for too long."""
         with suppress(OSError):
             said = self._log.stat().st_size
             self._said, self._silence = said, (self._silence + TICK_SECONDS) * (said == self._said)
@@ -60,7 +59,7 @@ class CellProcess:
         return self.child.poll() is not None
 
     def report(self) -> bool:
-        """Whether it succeeded."""
+        """Prints its outcome, and returns whether it succeeded."""
         self.child.communicate()
         status, said = self.child.returncode, [""]
         with suppress(OSError):
@@ -111,7 +110,7 @@ def _stop(running: list[CellProcess]) -> None:
 
 
 def _time_left(cell: Cell) -> float | None:
-    """--max-time is a cell's whole budget here, so that one that was interrupted gets no more."""
+    """What is left of --max-time, which here is a cell's whole budget across resumes."""
     budget = cell.settings.max_time
     return budget and budget - cell.summary().get("wall_seconds", 0)
 

@@ -1,4 +1,4 @@
-"""Times a whole run for a while, once it has begun to learn."""
+"""The timing of a whole run for a while, once it has begun to learn."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping

@@ -19,12 +19,12 @@ def _name(wrapper: str) -> str:
 
 
 def without_normalizers(wrappers: tuple[str, ...]) -> tuple[str, ...]:
-    """Their statistics would be lost to evaluation and to a loaded policy. Ours are saved."""
+    """The wrappers but for normalisers, whose statistics a saved policy would lack."""
     return tuple(wrapper for wrapper in wrappers if _name(wrapper) not in NORMALIZERS)
 
 
 def check_normalizers(wrappers: tuple[str, ...], settings: Settings) -> None:
-    """That the run does the work of each one that was left out."""
+    """Checks that the run does the work of each normaliser that was left out."""
     names = list(map(_name, wrappers))
     for at, name in enumerate(names):
         if name not in NORMALIZERS:

@@ -27,7 +27,7 @@ class Card(NamedTuple):
 
 
 def choose_device(settings: Settings) -> torch.device:
-    """`auto` and `cuda` take the GPU with the most free memory."""
+    """The learner's device. `auto` and `cuda` take the GPU with the most free memory."""
     kind, _, number = settings.device.partition(":")
     device, gpus = torch.device("cpu"), [] if kind == "cpu" else usable_gpus()
     if gpus:
@@ -47,7 +47,7 @@ def choose_device(settings: Settings) -> torch.device:
 
 
 def usable_gpus() -> list[int]:
-    """Their numbers, the one with the most free memory first. cuDNN refuses all if one is old."""
+    """The GPUs' numbers, the most free memory first. cuDNN refuses all if one is too old."""
     gpus = _visible()
     if any(map(_is_too_old, gpus)):
         return []

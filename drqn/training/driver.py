@@ -1,4 +1,4 @@
-"""The loop that watches a crew: it logs, shows, saves and decides when to stop."""
+"""The main loop of a run."""
 
 import math
 import time
@@ -26,6 +26,8 @@ BEST_SHARE = 0.05
 
 
 class Driver:
+    """Advances a runner, logs, shows progress, saves, and decides when to stop."""
+
     def __init__(
         self,
         run: StartedRun,
@@ -60,7 +62,7 @@ class Driver:
         return checkpoint
 
     def _rescue(self) -> None:
-        """Keeps what was learned."""
+        """Saves what was learned before a failure."""
         with suppress(DrqnError):
             if self._monitor.progress().updates > self._header.progress.updates:
                 self._caught.first_at = min(self._caught.first_at, time.monotonic())  # as hurried
@@ -103,7 +105,7 @@ class Driver:
         self._best_at = began + max(BEST_SECONDS, (time.monotonic() - began) / BEST_SHARE)
 
     def _on_the_way(self, save: Callable[[Checkpoint], None]) -> None:
-        """A disk that is full now may have room later, and to stop would lose just as much."""
+        """Saves, and goes on if that fails: a disk that is full now may have room later."""
         checkpoint = self._checkpoint()
         try:
             save(checkpoint)

@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from ..common.codec import ROW, STATE, ChunkEncoder, stored_spaces
+from ..common.codec import ChunkEncoder
 from ..common.config.settings import Settings
 from ..common.errors import DrqnError
 from ..common.networks.network import make_core
+from ..common.networks.storage import chunk_spec, stored_spaces
 from ..common.types import Profile, Spaces, not_blank
 from ..replay_server.index import CHUNK_OVERHEAD
 
@@ -70,18 +71,19 @@ def replay_step_bytes(profile: Profile, settings: Settings) -> float:
     """What replay takes for each step, with its bookkeeping."""
     frames = profile.sample[: math.ceil(MEASURED_BYTES / profile.sample[0].nbytes)]
     visible = not_blank(frames)
-    if (stored := stored_spaces(profile.spaces, settings)) != profile.spaces:
+    spec = chunk_spec(profile.spaces, settings, make_core(profile.spaces, settings))
+    if (stored := spec.spaces) != profile.spaces:
         # Features hardly compress, and nor does noise.
         noise = np.random.default_rng(0).random((len(frames), *stored.obs_shape), np.float32)
         frames = (MAP_LEVELS * noise).astype(np.uint8) if stored.is_image else noise
     in_chunk = max(1, round(settings.chunk_length * (1 - settings.flicker)))
     parts = np.array_split(frames[visible], math.ceil(len(frames) / in_chunk))
-    encode, nothing = ChunkEncoder().encode, np.zeros(0)
+    encode, nothing = ChunkEncoder(spec).encode, np.zeros(0)
     frame = sum(len(encode(nothing, part, nothing)) for part in parts) / len(frames)
     endings = len(profile.lengths) / len(profile.rewards)
-    state = STATE.itemsize * make_core(profile.spaces, settings).state_size
+    state = spec.state.itemsize * spec.state_size
     mask = settings.action_masks * math.ceil(profile.spaces.num_actions / 8)
-    row = (1 - settings.flicker) * frame + ROW.itemsize + mask
+    row = (1 - settings.flicker) * frame + spec.row.itemsize + mask
     return (1 + endings) * row + (1 / settings.chunk_length + endings) * (state + CHUNK_OVERHEAD)
 
 

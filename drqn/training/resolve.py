@@ -20,11 +20,12 @@ from ..common.custom_code import digest
 from ..common.errors import DrqnError, IgnoredSettingError
 from ..common.log import log_once
 from ..common.types import Profile
-from ..presets.defaults import RESNET, defaults_for
-from ..runs.code import check_code, find_code, places, read_record
-from ..runs.config import Config, read_config, restore_settings
+from ..presets.defaults import defaults_for
+from ..runs.code import check_code, find_code, named_folder, places, read_record
+from ..runs.config import Config, read_config
 from ..runs.experiment import Experiment, within
 from ..runs.folder import RunFolder
+from ..runs.migrations import restore_settings
 from .compatibility import check_normalizers, check_suits, needs_of, without_normalizers
 
 Values = dict[str, Any]
@@ -39,6 +40,8 @@ PROFILED = (
 
 @dataclass(frozen=True, slots=True)
 class ResolvedConfig:
+    """A run's final settings, with its environment, that environment's profile and its folder."""
+
     settings: Settings
     given: frozenset[str]  # the settings that the user named
     preset: str | None
@@ -62,7 +65,7 @@ def resolve(
     given: Mapping[str, object],
     profiles: dict[str, Profile] | None = None,
 ) -> ResolvedConfig:
-    """Calls that share `profiles` play each environment only once."""
+    """The run that a preset, a file and flags describe. Calls may share their `profiles`."""
     flags, from_file = parse_settings(given), _read(config)
     if "redis_url" not in from_file.settings and (url := os.environ.get(REDIS_URL_VARIABLE)):
         flags.setdefault("redis_url", url)
@@ -87,7 +90,7 @@ def resolve(
     base = _view_of(factory, asked) | base
     profile = _profile(factory, Settings(**MASKS_IF_ANY | base | asked), profiles)
     isolates = bool(profile.clash) or (base | asked).get("isolate_envs", False)
-    base = RESNET | ({} if implied else defaults_for(profile, factory.is_atari, asked)) | base
+    base = ({} if implied else defaults_for(profile, factory.is_atari, asked)) | base
     if not saved:
         base |= needs_of(profile, Settings(**base).num_envs, isolates)
     settings = _combine(factory, base, from_file.settings, flags)
@@ -106,7 +109,7 @@ def resolve(
 
 
 def _read(path: str | os.PathLike[str] | None) -> Config:
-    """A run's own config names its code's folder as it was, and the run may have moved since."""
+    """A --config file. If it is a run's own, its code is sought where the run now lies."""
     if path is None:
         return Config()
     config = read_config(file := Path(path).expanduser())
@@ -118,20 +121,17 @@ def _read(path: str | os.PathLike[str] | None) -> Config:
 
 
 def _factory(settings: Settings, resumed: RunFolder | None, names_folder: bool) -> EnvFactory:
-    modules, named = settings.custom_modules(), Path(settings.env_dir or "").expanduser()
-    if names_folder and not named.is_dir():
-        raise DrqnError(f"--env-dir {named} is not a folder.")
+    modules, named = settings.custom_modules(), settings.env_dir if names_folder else None
     if not resumed:
-        return load_env(settings, named)
-    factory = load_env(
-        settings, named if names_folder else find_code(resumed, settings.env_dir, modules)
-    )
+        folder = named_folder(named) if named else Path(settings.env_dir or "").expanduser()
+        return load_env(settings, folder)
+    factory = load_env(settings, find_code(resumed, settings.env_dir, modules, named))
     check_code(resumed, factory.code, modules, allowed=names_folder)
     return factory
 
 
 def _view_of(factory: EnvFactory, asked: Values) -> Values:
-    """An Atari id may ask for RAM. Its screen is ours to choose, as its frame skip is."""
+    """The RAM view, if an Atari id asks for it. Any other view is left to the settings."""
     wanted = (factory.entry.kwargs | asked.get("env_kwargs", {})).get("obs_type")
     return {"atari_view": "ram"} if factory.is_atari and wanted == "ram" else {}
 
@@ -156,7 +156,7 @@ def _with_stored_features(settings: Settings, asked: Values, chosen: bool) -> Se
 
 
 def default_folder(preset: str | None, asked: Values) -> Path:
-    """The same command finds the same folder, and a different experiment another."""
+    """The folder in runs/ that the same command always finds, and no other experiment does."""
     identity = {name: value for name, value in asked.items() if name in within(Scope.TUNABLE)}
     name = preset or re.sub(r"[^a-z0-9]+", "-", asked["env"].lower()).strip("-")[:80]
     if identity:
@@ -177,7 +177,7 @@ def _own_folder(preset: str | None, base: Values, asked: Values) -> Path:
 
 
 def _as_written(config: Config) -> Values:
-    """A setting that is newer than a run had its plain default there, whatever it gets today."""
+    """The settings of a config that drqn wrote, with those that were added since as they were."""
     if config.format_version is None:
         return {}
     then = restore_settings(config.settings)
@@ -185,8 +185,9 @@ def _as_written(config: Config) -> Values:
 
 
 def _kept_on_resume(saved: Values, by_folder: bool) -> Values:
-    """Naming the folder takes the run up as it was. Any other command means what it says, so a
-    trial with few steps or --serial does not stick to the real run that follows it.
+    """The saved settings that still hold: all of them if the folder was named.
+
+    Any other command means what it says, so a short trial does not stick to the run that follows.
     """
     kept = within(Scope.INCIDENTAL if by_folder else Scope.TUNABLE)
     return {name: value for name, value in saved.items() if name in kept and name != "max_time"}
@@ -203,7 +204,7 @@ def _check_same_run(folder: RunFolder, saved: Values, asked: Values) -> None:
 
 
 def _env_count(*layers: Values) -> Values:
-    """--num-envs and --envs-per-actor both decide the total. The first layer with either wins."""
+    """Drops an earlier layer's --envs-per-actor where a later one gives --num-envs."""
     for layer in layers:
         if "envs_per_actor" in layer:
             if "num_envs" in layer:
@@ -215,7 +216,7 @@ def _env_count(*layers: Values) -> Values:
 
 
 def _combine(factory: EnvFactory, base: Values, from_file: Values, flags: Values) -> Settings:
-    """Refuses a setting that would be ignored, unless a later layer is what made it idle."""
+    """Merges the layers. It refuses an ignored setting, unless a later layer made it so."""
     game: Values = {} if factory.is_atari else {"sticky": None}
     before_flags = Settings(**base | from_file | game)
     settings = Settings(**base | from_file | flags | game | _env_count(flags, from_file))

@@ -1,4 +1,4 @@
-"""Fits a run to this machine, or refuses it before anything starts."""
+"""The fitting of a run to this machine, which refuses one that is too large."""
 
 import hashlib
 import socket
@@ -17,6 +17,8 @@ from .sizing import divide_cpus, with_actors
 
 @dataclass(frozen=True, slots=True)
 class Resources:
+    """What a run gets of this machine."""
+
     settings: Settings  # with the numbers of actors and environments decided
     device: str
     learner_threads: int
@@ -25,7 +27,7 @@ class Resources:
 
 
 def run_id(folder: RunFolder) -> str:
-    """Of a run's keys in Redis. A resumed run finds those that a killed one left, and clears them.
+    """The name of a run's keys in Redis, by which a resumed run clears what a killed one left.
 
     It follows the lock's file, since another run may take the path while this one goes on.
     """

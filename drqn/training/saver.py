@@ -1,4 +1,4 @@
-"""Writes checkpoints, and after each the replay, on a thread of its own."""
+"""The saving of checkpoints and of replay."""
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -14,10 +14,10 @@ from ..runs.folder import RunFolder, write_atomically
 
 
 class Saver:
-    """The weights never wait for replay, which may be a thousand times as large."""
+    """Writes checkpoints, and after each the replay, on a thread so that weights never wait."""
 
     def __init__(self, folder: RunFolder, replay: Store | None, keeps_best: bool) -> None:
-        """`keeps_best` is whether the folder's best policy has a score to beat."""
+        """Sets out to beat the score of the folder's best policy, if it `keeps_best`."""
         self._folder, self._replay = folder, replay
         self._thread = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None
@@ -28,7 +28,7 @@ class Saver:
                 self._best = folder.best_checkpoint().header.score
 
     def is_best(self, score: float | None) -> bool:
-        """Until there is a score to beat, the latest is the best."""
+        """Whether a score is the best so far. Until there is one to beat, any is."""
         return self._best is None or (score is not None and score >= self._best)
 
     def save_if_best(self, checkpoint: Checkpoint) -> None:

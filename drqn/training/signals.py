@@ -1,4 +1,4 @@
-"""Holds back Ctrl-C, SIGTERM and a hang-up until the run is saved."""
+"""The deferral of Ctrl-C, SIGTERM and a hang-up until the run is saved."""
 
 import math
 import signal
@@ -12,6 +12,8 @@ from types import FrameType
 
 @dataclass(slots=True)
 class CaughtSignals:
+    """The signals that have been held back, and when the first came."""
+
     numbers: list[int] = field(default_factory=list)
     first_at: float = math.inf
 

@@ -31,7 +31,7 @@ def divide_cpus(on_gpu: bool, images: bool) -> tuple[int, int]:
 
 
 def with_actors(settings: Settings, room: int, step_seconds: float, on_gpu: bool) -> Settings:
-    """With --num-actors and --num-envs decided. `step_seconds` is what one environment takes."""
+    """The settings with actors and environments decided, given one environment's step time."""
     actors, each = settings.num_actors, settings.envs_per_actor
     if not actors:
         actors = 1 if settings.serial else min(room, _useful_actors(settings, step_seconds, on_gpu))
@@ -46,7 +46,7 @@ def with_actors(settings: Settings, room: int, step_seconds: float, on_gpu: bool
 
 
 def _useful_actors(settings: Settings, step_seconds: float, on_gpu: bool) -> int:
-    """No more than the environments keep busy, or than the learner can keep up with."""
+    """As many actors as the environments keep busy, and the learner can keep up with."""
     if settings.envs_per_actor:  # the count then decides the total, so no timing may sway it
         return max(1, settings.num_envs // settings.envs_per_actor)
     useful = settings.num_envs * min(1, step_seconds / ACTOR_OVERHEAD_SECONDS)

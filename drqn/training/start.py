@@ -1,17 +1,20 @@
-"""Brings up what a run needs, in order, and leaves its undoing on an exit stack."""
+"""The start of a run's services and roles, whose undoing is left on an exit stack."""
 
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from safetensors.torch import save
 
-from ..common.codec import ChunkDecoder, stored_spaces
+from ..common.codec import ChunkDecoder
 from ..common.errors import DrqnError, wrap_errors
 from ..common.log import log
-from ..common.networks.network import first_network, host_copy, make_core
+from ..common.networks.build import first_network
+from ..common.networks.network import make_core
+from ..common.networks.storage import chunk_spec
 from ..common.networks.threads import one_thread
+from ..common.networks.weights import acting_weights, host_copy
 from ..common.types import Progress
 from ..distributed.bundle import pack_code
 from ..distributed.cluster import connected_to_ray, import_quietly, ray_is_running
@@ -30,8 +33,9 @@ from .resolve import ResolvedConfig
 from .resources import Resources, run_id
 
 
-@dataclass(frozen=True, slots=True)
-class StartedRun:
+class StartedRun(NamedTuple):
+    """A run whose services and roles are up."""
+
     runner: Runner
     store: Store
     redis: RedisMonitor
@@ -44,7 +48,7 @@ class StartedRun:
 
 def first_checkpoint(resolved: ResolvedConfig) -> Checkpoint:
     network = first_network(resolved.profile, resolved.settings)
-    if sum(weight.nbytes for weight in network.acting_weights(trained=True).values()) > MOST_BYTES:
+    if sum(weight.nbytes for weight in acting_weights(network, trained=True).values()) > MOST_BYTES:
         raise DrqnError(
             f"The network's weights take over {MOST_BYTES // 10**6} MB, which is more than Redis "
             "carries; lower --hidden-size, or make the observations smaller."
@@ -61,15 +65,15 @@ def _open_replay(
     with wrap_errors("Writing to Redis"):
         redis.open(progress)
         if settings.save_replay and folder.replay.exists():
-            sizes = make_core(spec.spaces, settings).state_size, settings.chunk_length
-            decoder = ChunkDecoder(stored_spaces(spec.spaces, settings), *sizes)
+            core = make_core(spec.spaces, settings)
+            decoder = ChunkDecoder(chunk_spec(spec.spaces, settings, core))
             steps = import_replay(store, folder.replay, spec.replay_bytes, decoder)
             log(f"Loaded {steps:,} steps of replay.")
         redis.mark_filled()
 
 
 def start_services(stack: ExitStack, resources: Resources, needs_ray: bool) -> Services:
-    """Also connects to Ray, if the run needs a private one."""
+    """Starts Redis and, if the run needs one, a private Ray, to which it connects."""
     settings = resources.settings
     meanwhile = import_quietly if needs_ray else lambda: None
     starting = private_services(not settings.redis_url, needs_ray, resources.ip, meanwhile)

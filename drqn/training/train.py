@@ -44,7 +44,7 @@ class Result:
 def train(
     preset: str | None = None, *, config: str | os.PathLike[str] | None = None, **settings: object
 ) -> Result:
-    """Start or resume a run. Every flag of `drqn train` is a keyword: `max_time="2m"`.
+    """Starts or resumes a run. Every flag of `drqn train` is a keyword: `max_time="2m"`.
 
     Raises DrqnError on bad input or a failed run. Ctrl-C saves, then raises KeyboardInterrupt.
     """
@@ -53,7 +53,7 @@ def train(
 
 
 def run(resolved: ResolvedConfig, started: float, share: Values | None = None) -> Result:
-    """`share` holds settings for this call alone, which the run does not record."""
+    """Trains and evaluates. `share` holds settings for this call alone, which are not recorded."""
     with joined(resolved.settings.address) as cluster:
         here = replace(resolved, settings=replace(resolved.settings, **share or {}))
         return _run(resolved, allocate(here, cluster), started)

@@ -9,24 +9,32 @@ def double_q_values(online: Tensor, target: Tensor) -> Tensor:
     return target.gather(-1, online.argmax(-1, keepdim=True)).squeeze(-1)
 
 
-def trace_weights(length: int, decay: float, horizon: int) -> Tensor:
-    """Row t weighs the TD error of step t + k by decay**k, for k below `horizon`. [T, T]."""
-    ahead = torch.arange(length)[None] - torch.arange(length)[:, None]
-    return torch.where((ahead >= 0) & (ahead < horizon), decay ** ahead.clamp(min=0).double(), 0)
+def discounted_sums(terms: Tensor, decay: float, horizon: int) -> Tensor:
+    """At each t, the sum of decay**k × terms[t + k] for k below `horizon`. [T, B] -> [T, B].
+
+    It is a reverse scan, in which each pass doubles the reach of the sums.
+    """
+    sums, reach = terms.clone(), 1
+    while reach < len(terms):
+        sums[:-reach] += decay**reach * sums[reach:]
+        reach *= 2
+    if horizon < len(terms):
+        sums[:-horizon] -= decay**horizon * sums[horizon:]
+    return sums
 
 
 def multistep_returns(
-    rewards: Tensor, discounts: Tensor, values: Tensor, valid: Tensor, weights: Tensor
+    rewards: Tensor, discounts: Tensor, values: Tensor, valid: Tensor, decay: float, horizon: int
 ) -> Tensor:
-    """Each value plus the weighted TD errors that follow it within the window.
+    """Each value plus the discounted TD errors that follow it within the window.
 
-    With `trace_weights(T, γλ, T)` this is Peng's Q(λ), and with `trace_weights(T, γ, n)` the
-    n-step return. `values` is [T + 1, B]; the other inputs and the result are [T, B]. The sum is
-    in float64, because the values cancel in it.
+    With a decay of γλ and a horizon of T this is Peng's Q(λ), and with γ and n the n-step return.
+    `values` is [T + 1, B]; the other inputs and the result are [T, B]. The sum is in float64,
+    because the values cancel in it.
     """
     values = values.double()
     errors = rewards + discounts * values[1:] - values[:-1]
-    return values[:-1] + weights @ torch.where(valid, errors, 0)
+    return values[:-1] + discounted_sums(torch.where(valid, errors, 0), decay, horizon)
 
 
 def window_priorities(errors: Tensor, valid: Tensor) -> Tensor:

@@ -1,19 +1,49 @@
-"""A wide LSTM written out step by step, which is faster on the CPU than the built-in one.
+"""An LSTM written out step by step, which is faster on the CPU than the built-in one.
 
 That one rearranges its weights for every call, and its backward pass adds to both weight gradients
 at every step. Here each of those is one product over all steps.
 """
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import linear
 
-from .packed import multiplier
+from ..cores.recurrent import Lstm
+
+WIDE = 512  # units, below which the built-in LSTM is the faster one for several steps
+
+Product = Callable[[Tensor], Tensor]
+
+
+def _packed(weight: Tensor, rows: int) -> Product:
+    """A product with weights that are laid out once, and not by oneDNN at every call."""
+    packed = torch.ops.mkldnn._reorder_linear_weight(weight, rows)
+    return lambda x: torch.ops.mkldnn._linear_pointwise(x.bfloat16(), packed, None, "none", [], "")
+
+
+@cache
+def can_pack() -> bool:
+    """Whether torch's private operators for this are there, and get a small product right."""
+    x = torch.arange(4, dtype=torch.bfloat16).view(2, 2)
+    try:
+        return torch.equal(_packed(x, 2)(x), linear(x, x))
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+
+
+def _multiplier(weight: Tensor, rows: int) -> Product:
+    """The function x [rows, I] -> x @ weight.T."""
+    if weight.dtype == torch.bfloat16 and can_pack():
+        return _packed(weight, rows)
+    return lambda x: linear(x.to(weight.dtype), weight)
 
 
 def _tanh_(x: Tensor) -> Tensor:
-    """torch's own takes five times as long as its sigmoid."""
+    """The tanh in place, by way of the sigmoid, which torch computes five times as fast."""
     return x.mul_(2).sigmoid_().mul_(2).sub_(1)
 
 
@@ -28,16 +58,17 @@ def step(gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 class Recurrence(torch.autograd.Function):
-    """(drives [T, B, 4 H], weight [4 H, H], state [B, 2 H]) -> (outputs [T, B, H], state).
+    """The LSTM's recurrence, with its gradient. A drive is what the input adds to the gates.
 
-    A drive is what the input and the biases add to the gates.
+    (drives [T, B, 4 H], weight [4 H, H], state [B, 2 H]) -> (outputs [T, B, H], state).
     """
 
     @staticmethod
     def forward(context: Any, drives: Tensor, weight: Tensor, state: Tensor) -> tuple[Tensor, ...]:
         first, cell = state.chunk(2, -1)
         outputs = drives.new_empty(len(drives) + 1, *cell.shape)
-        outputs[0], context.steps, recur = first, [], multiplier(weight, len(state))
+        outputs[0], context.steps = first, []
+        recur = _multiplier(weight, len(state)) if len(drives) > 1 else lambda x: x @ weight.T
         for drive, before, after in zip(drives, outputs, outputs[1:], strict=False):
             gates = recur(before).add_(drive).float()
             output, next_cell, squashed = step(gates, cell)
@@ -53,7 +84,7 @@ class Recurrence(torch.autograd.Function):
         (weight, outputs), (of_outputs, of_state) = context.saved_tensors, gradients
         of_output, of_cell = of_state.chunk(2, -1)
         of_drives = of_outputs.new_empty(*of_outputs.shape[:2], len(weight))
-        of_gates, recur = torch.empty(of_drives.shape[1:]), multiplier(weight.T, len(of_state))
+        of_gates, recur = torch.empty(of_drives.shape[1:]), _multiplier(weight.T, len(of_state))
         of_input_gate, of_forget_gate, of_candidate, of_output_gate = of_gates.chunk(4, -1)
         through_tanh = torch.ops.aten.tanh_backward
         for t in reversed(range(len(of_drives))):
@@ -69,3 +100,15 @@ class Recurrence(torch.autograd.Function):
             of_output, of_cell = recur(of_drives[t].copy_(of_gates)), of_cell.mul_(forget_gate)
         of_weight = of_drives.flatten(0, 1).T @ outputs[:-1].flatten(0, 1)
         return of_drives, of_weight, torch.cat([of_output.float(), of_cell], -1)
+
+
+class SteppedLstm(Lstm):
+    """An LSTM core that takes this way for a single step, and for any number if it is wide."""
+
+    def forward(self, inputs: Tensor, prev_action: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        if len(inputs) > 1 and self.output_size < WIDE:
+            return super().forward(inputs, prev_action, state)
+        from_input, from_hidden, bias, other_bias = self.rnn.parameters()
+        drives = linear(inputs, from_input, bias + other_bias)
+        outputs, after = Recurrence.apply(drives, from_hidden.to(drives.dtype), state)
+        return outputs, after

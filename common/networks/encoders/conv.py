@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ... import layout
-from ...config.settings import Settings
+from ...config.network import NetworkSettings
 from ...errors import DrqnError
 from ...types import Spaces
 from ..units import InputUnits
@@ -18,7 +18,7 @@ WIDTHS = (16, 32, 64)  # channels; the last is repeated
 
 
 class Picture(nn.Module):
-    """A stack of flat observations [N, K, D] -> the features of one picture in them."""
+    """The convolutions of one picture within a stack of flat observations [N, K, D]."""
 
     def __init__(self, offset: int, shape: list[int], axis: int, stack: int) -> None:
         super().__init__()
@@ -45,9 +45,11 @@ class Picture(nn.Module):
 
 
 class Parts(nn.Module):
+    """The features of each picture in an observation, beside those of its other numbers."""
+
     rest: Tensor
 
-    def __init__(self, spaces: Spaces, settings: Settings) -> None:
+    def __init__(self, spaces: Spaces, settings: NetworkSettings) -> None:
         super().__init__()
         image = {"kind": "array", "shape": list(spaces.obs_shape)}
         self._stack, self.pictures = settings.frame_stack, nn.ModuleList()
@@ -73,20 +75,22 @@ class Parts(nn.Module):
 
 
 class Conv(Encoder):
-    learned: Parts
+    """An encoder for observations that hold pictures of any size and range."""
 
-    def __init__(self, spaces: Spaces, settings: Settings) -> None:
+    trainable: Parts
+
+    def __init__(self, spaces: Spaces, settings: NetworkSettings) -> None:
         units = InputUnits(spaces) if settings.standardize and not spaces.is_image else None
         super().__init__(nn.Flatten(), Parts(spaces, settings), units)
-        for picture in self.learned.pictures:
+        for picture in self.trainable.pictures:
             picture.get_parameter("shift_and_scale").requires_grad_(False)
 
     def initialize(self, sample: Tensor) -> None:
-        """Pictures come in any range, so each is standardised by a little random play."""
+        """Standardises each picture by the sample, since pictures come in any range."""
         if self.units:
             self.units.fit(sample, SMALLEST_PICTURE)
         sample = self.in_units(sample[:32])
-        for picture in self.learned.pictures:
+        for picture in self.trainable.pictures:
             assert isinstance(picture, Picture)
             deviation, mean = torch.std_mean(sample.flatten(1)[:, picture.place].float())
             picture.shift_and_scale.copy_(

@@ -22,7 +22,7 @@ GRID = 2**-15  # float32 holds every multiple of it up to 512, so their sums are
 
 
 def whole_weights(kernel: Tensor) -> tuple[Tensor, Tensor]:
-    """Whole numbers, and the worth of one in each output channel."""
+    """A kernel as whole numbers, and the worth of one in each output channel."""
     unit = kernel.abs().amax((1, 2, 3), keepdim=True).clamp(min=1e-12) / LARGEST_WEIGHT
     return (kernel / unit).round(), unit
 
@@ -37,13 +37,10 @@ class _Conv:
     def __init__(
         self, kernel: Tensor, bias: Tensor, stride: int, padding: int, packs: bool
     ) -> None:
-        """`kernel` and `bias` are in float64, and give levels of the output."""
+        """Rounds a float64 `kernel` and `bias`, which give levels of the output."""
         whole, gain = whole_weights(kernel)
-        self._whole, self._gain, self._bias = (
-            whole.float(),
-            _on_grid(gain.flatten()),
-            _on_grid(bias),
-        )
+        self._whole = whole.float()
+        self._gain, self._bias = _on_grid(gain.flatten()), _on_grid(bias)
         self._geometry = [stride] * 2, [padding] * 2, [1, 1], 1
         if packs:
             packed = torch.ops.onednn.qconv_prepack(
@@ -70,7 +67,7 @@ class _Conv:
         return levels
 
     def sums(self, x: Tensor) -> Tensor:
-        """Exact in float32, and in TF32, whose inputs have 11 bits."""
+        """The unscaled convolution, which is exact in float32 and in TF32."""
         return conv2d(x, self._whole, None, *self._geometry)
 
     def levels_of(self, sums: Tensor) -> Tensor:
@@ -94,6 +91,8 @@ def _rescaled(
 
 
 class _Block:
+    """A residual block from levels to levels."""
+
     def __init__(self, block: Block, given: Tensor, units: Iterator[Tensor], packs: bool) -> None:
         inner, skipped, zero = next(units), given, 0
         self._first, self._shortcut = _rescaled(block.conv1, given, inner, 0, packs), None
@@ -126,7 +125,7 @@ def pool_bytes(maps: Tensor) -> Tensor:
 
 @cache
 def has_byte_kernels() -> bool:
-    """They are private to torch, so a small convolution must come out as it does in floats."""
+    """Whether torch's private kernels are there, and get a small convolution right."""
     if not torch.cpu.get_capabilities().get("avx2"):
         return False
     levels = torch.arange(64.0).view(1, 4, 4, 4).contiguous(memory_format=torch.channels_last)
@@ -143,7 +142,7 @@ class IntegerTrunk:
     """A trunk compiled for its device: uint8 frames [N, H, W, C] -> levels [N, h, w, c]."""
 
     def __init__(self, normalize: Normalize, trunk: Trunk, units: Tensor) -> None:
-        """`units` holds the worth of a level in each map, in the order of their making."""
+        """Compiles `trunk`, given the worth of a level in each map, in the order they are made."""
         (_, stem), remaining = next(trunk.convolutions()), iter(units.double())
         self._packs = packs = stem.weight.is_cpu and has_byte_kernels()
         # The stem reads pixels as they are, inside a border of the colour that normalises to zero.

@@ -15,6 +15,8 @@ LEAST_SPREAD = 0.1  # so that an input which random play never moved grows tenfo
 
 
 class Squash(nn.Module):
+    """Flattens observations, and brings bytes or numbers of any size into a small range."""
+
     def __init__(self, of_bytes: bool) -> None:
         super().__init__()
         self._of_bytes = of_bytes
@@ -25,7 +27,7 @@ class Squash(nn.Module):
 
 
 class Standardize(nn.Module):
-    """Without it, a cue in one of a hundred one-hot cells is lost among those that never change."""
+    """Centres and scales each input, so that a cue is not lost among cells that never change."""
 
     def __init__(self, size: int) -> None:
         super().__init__()
@@ -41,21 +43,23 @@ class Standardize(nn.Module):
 
 
 class Mlp(Encoder):
-    fixed: nn.Sequential
+    """An encoder of one dense layer."""
+
+    frozen: nn.Sequential
 
     def __init__(self, spaces: Spaces, settings: Settings) -> None:
         size = math.prod(spaces.obs_shape)
         of_bytes = spaces.is_image or settings.atari_view == "ram"
-        fixed, units = nn.Sequential(Squash(of_bytes)), None
+        frozen, units = nn.Sequential(Squash(of_bytes)), None
         if settings.standardize:
             one_hot = all(leaf.source["kind"] != "array" for leaf in layout.leaves(spaces.source))
-            fixed = nn.Sequential(nn.Identity() if one_hot else fixed, Standardize(size))
+            frozen = nn.Sequential(nn.Identity() if one_hot else frozen, Standardize(size))
             units = InputUnits(spaces) if takes_units(spaces, settings.atari_view) else None
         layer = nn.Linear(settings.frame_stack * size, settings.hidden_size)
-        super().__init__(fixed, nn.Sequential(layer, nn.ReLU(inplace=True)), units)
+        super().__init__(frozen, nn.Sequential(layer, nn.ReLU(inplace=True)), units)
 
     def initialize(self, sample: Tensor) -> None:
         if self.units:
             self.units.fit(sample, smallest_picture=None)
-        if isinstance(last := self.fixed[-1], Standardize):
-            last.fit(self.fixed[0](self.in_units(sample)))
+        if isinstance(last := self.frozen[-1], Standardize):
+            last.fit(self.frozen[0](self.in_units(sample)))

@@ -3,9 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from ...config.settings import Settings
+from ...config.network import NetworkSettings
 from ...types import Spaces
-from ..accelerated.repeats import Repeats, convolve, find_repeats
 from ..precision import active_dtype
 from .base import Encoder, FlattenMap, image_channels
 
@@ -13,7 +12,7 @@ PIXEL_SCALE = 64  # about the spread of pixel values
 
 
 def patches(frames: Tensor) -> Tensor:
-    """uint8 [N, H, W, C] -> [N, 16 C, H / 4, W / 4]: each 4×4 patch becomes channels.
+    """Frames with each 4×4 patch as channels. uint8 [N, H, W, C] -> [N, 16 C, H / 4, W / 4].
 
     On these, a 2×2 convolution equals the usual 8×8 one of stride 4, and runs twice as fast.
     """
@@ -39,25 +38,15 @@ class Foreground(nn.Module):
         return patches(frames).to(dtype).sub_(self.background.to(dtype)).div_(PIXEL_SCALE)
 
 
-class Layers(nn.Sequential):
-    @property
-    def convs(self) -> list[nn.Conv2d]:
-        return [layer for layer in self if isinstance(layer, nn.Conv2d)]
-
-    def forward(self, features: Tensor | Repeats) -> Tensor:
-        if isinstance(features, Repeats):
-            return convolve(features, self.convs)
-        maps: Tensor = super().forward(features)  # type: ignore[no-untyped-call]
-        return maps
-
-
 class NatureCnn(Encoder):
-    fixed: Foreground
-    learned: Layers
+    """An encoder of DQN's three convolutions, on frames less their background."""
 
-    def __init__(self, spaces: Spaces, settings: Settings) -> None:
+    frozen: Foreground
+    trainable: nn.Sequential
+
+    def __init__(self, spaces: Spaces, settings: NetworkSettings) -> None:
         channels = 16 * settings.frame_stack * image_channels(spaces, "nature")
-        layers = Layers()
+        layers = nn.Sequential()
         for conv in (nn.Conv2d(channels, 32, 2), nn.Conv2d(32, 64, 4, 2), nn.Conv2d(64, 64, 3)):
             assert conv.bias is not None
             nn.init.kaiming_normal_(conv.weight, nonlinearity="relu")
@@ -67,8 +56,4 @@ class NatureCnn(Encoder):
 
     def initialize(self, sample: Tensor) -> None:
         if len(sample):
-            self.fixed.background.copy_(patches(sample).median(dim=0).values)
-
-    def condense(self, features: Tensor) -> Tensor | Repeats:
-        repeats = find_repeats(features, self.learned.convs) if features.is_cpu else None
-        return repeats or features
+            self.frozen.background.copy_(patches(sample).median(dim=0).values)

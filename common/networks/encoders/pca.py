@@ -9,7 +9,7 @@ LEAST_RANGE = 16  # levels. Magnifying a fainter component further would leave i
 
 
 class PrincipalComponents(nn.Module):
-    """Whole numbers [..., C] -> whole numbers [..., K], the same on every device."""
+    """A projection of whole numbers [..., C] to whole numbers [..., K], the same on any device."""
 
     basis: Tensor  # [C, K], whole numbers
     gains: Tensor  # [K]
@@ -20,7 +20,7 @@ class PrincipalComponents(nn.Module):
         self.register_buffer("gains", torch.ones(count))
 
     def fit(self, cells: Tensor) -> None:
-        """To [N, C]. They are not centred, so that zeros stay zeros."""
+        """Finds the components of [N, C]. They are not centred, so that zeros stay zeros."""
         rows = cells.double()
         vectors = torch.linalg.eigh(rows.T @ rows)[1].flip(1)[:, : len(self.gains)]
         self.basis.copy_((vectors * LARGEST_WEIGHT / vectors.abs().amax(0)).round())

@@ -1,4 +1,4 @@
-"""The default encoder's fixed stage: a frozen ResNet's map in levels, less the background's."""
+"""The default encoder's frozen stage: a ResNet's map in 8-bit levels, less the background's."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -25,6 +25,8 @@ def _patterns(like: Tensor) -> Tensor:
 
 
 class _Compiled(NamedTuple):
+    """A trunk that is ready for one device."""
+
     trunk: IntegerTrunk
     background: Tensor  # its levels
 

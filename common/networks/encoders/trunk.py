@@ -1,7 +1,8 @@
-"""The layers of torchvision's ResNet-18, with BatchNorm folded into the convolutions.
+"""torchvision's ResNet-18, with BatchNorm folded into its convolutions.
 
-Folding is faster, and it leaves nothing by which one window of a batch could affect another.
-They are written out here because importing torchvision takes every process three seconds.
+Folding is faster, and it leaves nothing by which one window of a batch could affect another. A new
+run takes the layers from torchvision. Other processes load them into these empty ones, and so are
+spared the seconds that importing torchvision takes.
 """
 
 from collections.abc import Iterator, Mapping
@@ -9,7 +10,7 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.fusion import fuse_conv_bn_weights
+from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from ..precision import active_dtype
 
@@ -17,11 +18,10 @@ from ..precision import active_dtype
 MEAN = {1: [0.449], 3: [0.485, 0.456, 0.406]}
 DEVIATION = {1: [0.226], 3: [0.229, 0.224, 0.225]}
 WIDTHS = (64, 64, 128, 256, 512)  # channels after the stem, and after each stage
-CONVOLUTIONS = 20
 
 
 class Normalize(nn.Module):
-    """uint8 [N, H, W, C] -> [N, C, H, W], channels-last."""
+    """Applies ImageNet's statistics. uint8 [N, H, W, C] -> [N, C, H, W], channels-last."""
 
     scale: Tensor
     shift: Tensor
@@ -38,6 +38,8 @@ class Normalize(nn.Module):
 
 
 class Block(nn.Module):
+    """torchvision's BasicBlock, with BatchNorm folded in."""
+
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         stride = outputs // inputs
@@ -51,7 +53,7 @@ class Block(nn.Module):
 
 
 class Trunk(nn.Sequential):
-    """The stem and the first stages."""
+    """The ResNet's stem and its first stages."""
 
     def __init__(self, channels: int, layers: int, stack: int = 1) -> None:
         self._channels, self._stack = channels, stack
@@ -62,28 +64,26 @@ class Trunk(nn.Sequential):
         super().__init__(stem, nn.MaxPool2d(3, 2, 1), nn.ReLU(inplace=True), *stages)
 
     def convolutions(self) -> Iterator[tuple[str, nn.Conv2d]]:
-        """In order, under torchvision's names."""
+        """The convolutions in order, under torchvision's names."""
         for name, conv in self.named_modules():
             if isinstance(conv, nn.Conv2d):
                 index, _, rest = name.partition(".")
                 yield f"layer{int(index) - 2}.{rest}" if rest else "conv1", conv
 
     def load_torchvision(self, weights: Mapping[str, Tensor]) -> None:
-        """Raises KeyError or RuntimeError if they are of another network."""
-        if sum(weight.dim() == 4 for weight in weights.values()) != CONVOLUTIONS:
-            raise RuntimeError("wrong number of convolutions")
+        """Takes the layers of torchvision's model. Raises RuntimeError for another's weights."""
+        from torchvision.models import resnet18
+
+        with torch.device("meta"):
+            model = resnet18().eval()
+        model.fc = nn.Identity()
+        kept = {name: w.float() for name, w in weights.items() if not name.startswith("fc.")}
+        model.load_state_dict(kept, assign=True)
         for name, conv in self.convolutions():
             norm = name.replace("conv", "bn").replace("downsample.0", "downsample.1")
-            mean, variance, scale, shift = (
-                weights[f"{norm}.{part}"].float()
-                for part in ("running_mean", "running_var", "weight", "bias")
-            )
-            kernel, bias = fuse_conv_bn_weights(
-                weights[f"{name}.weight"].float(), None, mean, variance, 1e-5, scale, shift
-            )
-            conv.load_state_dict(
-                {"weight": self._stem(kernel) if name == "conv1" else kernel, "bias": bias}
-            )
+            folded = fuse_conv_bn_eval(model.get_submodule(name), model.get_submodule(norm))
+            kernel = self._stem(folded.weight) if name == "conv1" else folded.weight
+            conv.load_state_dict({"weight": kernel, "bias": folded.bias})
 
     def _stem(self, kernel: Tensor) -> Tensor:
         if self._channels == 1:  # the same as showing the grey frame on all three channels

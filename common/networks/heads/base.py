@@ -1,0 +1,68 @@
+"""The plain head, which holds each action's value as one number, and which the others extend."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import huber_loss
+
+from ...config.settings import Settings
+from ...types import Spaces
+
+
+class HeadOutput(NamedTuple):
+    """What a head makes of T × B rows."""
+
+    action_values: Tensor  # [T, B, A]: all that acting, masks and export read
+    extras: dict[str, Tensor]  # each [T, B, ...], for the loss
+
+
+def dense(inputs: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, outputs), nn.LayerNorm(outputs), nn.ReLU())
+
+
+def output_layer(inputs: int, outputs: Tensor) -> nn.Linear:
+    """A linear layer that gives these outputs until it has been trained."""
+    layer = nn.Linear(inputs, len(outputs))
+    nn.init.zeros_(layer.weight)
+    layer.bias.data.copy_(outputs)
+    return layer
+
+
+def of_actions(values: Tensor, actions: Tensor) -> Tensor:
+    """The entries of the actions taken. ([T + 1, B, A, ...], [T, B]) -> [T, B, ...]."""
+    index = actions.view(*actions.shape, *(values.dim() - 2) * [1])
+    return values[:-1].take_along_dim(index, 2).squeeze(2)
+
+
+class Head(nn.Module):
+    """A linear output layer, with --dueling's streams, and the loss that fits its values."""
+
+    is_policy = False  # whether `action_values` are logits to sample, and not values to maximise
+
+    def __init__(
+        self, spaces: Spaces, settings: Settings, inputs: int, first: Tensor | None = None
+    ) -> None:
+        """Each action gets as many outputs as `first` has, which are their values at the start."""
+        super().__init__()
+        first = torch.zeros(1) if first is None else first
+        self._size, self._dueling = len(first), settings.dueling
+        self.output: nn.Module = nn.Identity()  # a core that plans gives the values itself
+        if settings.uses("head"):
+            self.output = output_layer(inputs, first.repeat(spaces.num_actions + settings.dueling))
+
+    def per_action(self, hidden: Tensor) -> Tensor:
+        """The K outputs of each action. [T, B, H] -> [T, B, A, K]."""
+        outputs: Tensor = self.output(hidden).unflatten(-1, (-1, self._size))
+        if not self._dueling:
+            return outputs
+        value, advantage = outputs[..., :1, :], outputs[..., 1:, :]
+        return value + advantage - advantage.mean(-2, keepdim=True)
+
+    def forward(self, hidden: Tensor, memory: Tensor, embedding: Tensor) -> HeadOutput:
+        """The output for the last hidden layer, the core's output and the encoder's."""
+        return HeadOutput(self.per_action(hidden).squeeze(-1), {})
+
+    def losses(self, output: HeadOutput, actions: Tensor, targets: Tensor) -> Tensor:
+        """How far the values of the actions taken are from their targets. All are [T, B]."""
+        return huber_loss(of_actions(output.action_values, actions), targets, reduction="none")
