@@ -30,6 +30,7 @@ Q_HEADS = {  # --q-head
 }
 Q_LOSSES = {  # --loss
     "td": "learner.losses.q_learning:QLoss",
+    "munchausen": "learner.losses.munchausen:MunchausenLoss",
 }
 EXPLORATIONS = {  # --exploration
     "linear": "actors.exploration:LinearEpsilon",

@@ -9,6 +9,7 @@ VECTOR = CUSTOM_ENVIRONMENT | CUSTOM_VECTORS | {"env": "CartPole-v1", "sticky": 
 VECTOR |= {"normalize_rewards": True}
 RECIPES = {name: presets.load_preset(name) for name in presets.FILES} | {
     "vector": VECTOR,
+    "munchausen": VECTOR | {"loss": "munchausen"},
     "own core": VECTOR | {"core": "own_parts:Leaky"},
     "masked ppo": VECTOR | {"env": "toy_envs:Masked-v0", "algorithm": "ppo", "action_masks": True},
     "informed bound": VECTOR | {"algorithm": "ppo", "core": "qmdp", "planner": "fib"},

@@ -9,7 +9,7 @@ from .values import choice, choice_or_custom, count, number, switch
 
 Q_LEARNING = when("algorithm", "q-learning")
 ON_POLICY = when("algorithm", "policy-gradient", "ppo")
-TD = when("loss", "td")
+TD, MUNCHAUSEN = when("loss", "td"), when("loss", "munchausen")
 PRIORITIZED = when("sampling", "prioritized")
 RANDOM_WINDOWS = Condition(
     "to Q-learning with --window-start stored or zero",
@@ -113,6 +113,9 @@ class LearningSettings:
         0.0, number(0, 0.99), "share of an action's shortfall from the best that its target loses",
         TD,
     )  # fmt: skip
+    munchausen_scale: float = setting(0.9, number(0, 1), "weight of the bonus", MUNCHAUSEN)
+    munchausen_temperature: float = setting(0.03, number(1e-6, 100), "τ of the policy", MUNCHAUSEN)
+    munchausen_clip: float = setting(1.0, number(0, 1e6), "most size of τ log π", MUNCHAUSEN)
     expectile: float = setting(
         0.5, number(0.01, 0.99), "of the targets that values fit; over 0.5 is optimistic",
         Q_LEARNING,
