@@ -35,7 +35,7 @@ class Selection(NamedTuple):
 
 
 class Selector:
-    """An actor's way of choosing actions. Illegal ones already have the lowest values."""
+    """An actor's way of choosing actions, by values [N, A] in the network's own scale."""
 
     epsilon: Array | None = None  # one number or [N], if it has one to report
 

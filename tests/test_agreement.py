@@ -10,6 +10,7 @@ from drqn.actors.agent import Agent
 from drqn.actors.environments.flicker import FlickeringEnv
 from drqn.common.networks.build import restored_network
 from drqn.common.networks.encoders.trunk import Trunk
+from drqn.common.registry import CORES
 from drqn.common.types import NO_ACTION
 from drqn.distributed.runner import step_if_ready
 from drqn.learner.unroll import frozen_features, unroll
@@ -49,7 +50,7 @@ def acted(monkeypatch):
         {"num_envs": 1, "burn_in": 0},
         {"num_envs": 1, "burn_in": 3},
         {"num_envs": 4, "burn_in": 11},
-        {"num_envs": 4, "burn_in": 3, "core": "gru"},
+        *({"num_envs": 4, "burn_in": 3, "core": core} for core in CORES),
         {"num_envs": 1, "window_start": "carried", "trace_length": 5},
         {"num_envs": 4, "window_start": "carried"},
         {"num_envs": 4, "window_start": "zero", "core": "none"},
@@ -59,7 +60,6 @@ def acted(monkeypatch):
         {"num_envs": 4, "window_start": "carried", "frame_stack": 3, "head": "plain"},
         {"num_envs": 4, "window_start": "carried", "core_window": 3},
         {"num_envs": 4, "burn_in": 3, "core_window": 11, "core": "gru"},
-        {"num_envs": 4, "burn_in": 3, "core": "qmdp"},
         {"num_envs": 4, "window_start": "carried", "core": "qmdp", "planner": "fib"},
         {**IMAGES, "encoder": "nature", "frame_stack": 4},
         {**IMAGES, **POOLED, "frame_stack": 2, "fine_tune": True},

@@ -14,6 +14,7 @@ from drqn.common.networks.heads.base import HeadOutput
 from drqn.common.networks.heads.hl_gauss import Histogram, HlGaussHead
 from drqn.common.networks.units import RewardUnits
 from drqn.common.networks.value_scale import rescale, true_values
+from drqn.common.registry import Q_HEADS, Q_LOSSES, load_part
 from drqn.common.types import Spaces
 from drqn.learner.losses.q_learning import QLoss
 
@@ -128,6 +129,18 @@ def test_hl_gauss_by_hand():
     # The other bins cancel in pairs, but for the mirror of the thirteenth.
     mean = (1 / 2 - 1 / 36) * 0.5 * math.sinh(0.6) / 1.013
     assert head.histogram.mean(logits)[0].item() == pytest.approx(mean, abs=1e-4)
+
+
+@pytest.mark.parametrize("q_head", Q_HEADS)
+def test_a_loss_on_any_heads_values_reaches_its_weights(q_head):
+    head = load_part(Q_HEADS[q_head])(Spaces((1,), 2), small(q_head=q_head), 3)
+    head(torch.ones(1, 1, 3), None, None).action_values.sum().backward()
+    assert head.output.weight.grad.any()
+
+
+def test_a_new_loss_keeps_a_presets_targets(monkeypatch):
+    monkeypatch.setitem(Q_LOSSES, "new", Q_LOSSES["td"])
+    assert small(loss="new", advantage_learning=0.85).advantage_learning == 0.85
 
 
 def test_hl_gauss_learns_the_values_of_a_task():

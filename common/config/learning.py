@@ -9,7 +9,12 @@ from .values import choice, choice_or_custom, count, number, switch
 
 Q_LEARNING = when("algorithm", "q-learning")
 ON_POLICY = when("algorithm", "policy-gradient", "ppo")
-TD, MUNCHAUSEN = when("loss", "td"), when("loss", "munchausen")
+MUNCHAUSEN = when("loss", "munchausen")
+TD = Condition(
+    "to Q-learning with a --loss other than munchausen",
+    lambda s: Q_LEARNING.holds(s) and s.loss != "munchausen",
+)
+EPSILON_GREEDY = when("exploration", "linear", "ladder", "sqrt-geometric")
 PRIORITIZED = when("sampling", "prioritized")
 RANDOM_WINDOWS = Condition(
     "to Q-learning with --window-start stored or zero",
@@ -50,7 +55,7 @@ class ActingSettings:
         300_000, count(1, 10**13), "steps until epsilon is final", when("exploration", "linear")
     )
     hold_steps: int = setting(
-        1, count(1, 10**4), "most steps for which a random action is held", Q_LEARNING
+        1, count(1, 10**4), "most steps for which a random action is held", EPSILON_GREEDY
     )
     weight_interval: int = setting(
         25, count(1, 10**6), "steps of each environment between deliveries of weights", Q_LEARNING

@@ -22,7 +22,7 @@ class Scope(IntEnum):
     """How much of a run a setting decides. Every kind but the first may change on resuming."""
 
     FIXED = 0  # which experiment it is
-    TUNABLE = 1  # the same, though a run that is named by its folder may go on with another value
+    TUNABLE = 1  # which experiment too, but a run that --run-dir names may take another value
     EFFORT = 2  # how far and how fast the experiment is taken
     INCIDENTAL = 3  # where it runs, and how it is logged and scored
 

@@ -11,7 +11,8 @@ class Core(nn.Module):
     """A network's memory, whose state is one flat fp32 row for each episode.
 
     `forward` maps (inputs [T, B, H], prev_action [T, B], state [B, S]) to (outputs [T, B, O],
-    state [B, S]). Actors call it with T = 1, and the learner with whole windows.
+    state [B, S]). Actors call it with T = 1, and the learner with whole windows. Both must
+    agree, so a core has no dropout or BatchNorm. O must be H, unless --head is plain.
     """
 
     stored_as: type[np.floating] = np.float16  # the type in which replay holds a state

@@ -19,7 +19,7 @@ class ActorCriticHead(Head):
         layers = dense(inputs + width, width), output_layer(width, torch.zeros(1))
         self.baseline = nn.Sequential(*layers)
 
-    def forward(self, hidden: Tensor, memory: Tensor, embedding: Tensor) -> HeadOutput:
-        seen = torch.cat([memory, embedding], -1).detach()  # so its loss cannot bend the policy
+    def forward(self, hidden: Tensor, core: Tensor, embedding: Tensor) -> HeadOutput:
+        seen = torch.cat([core, embedding], -1).detach()  # so its loss cannot bend the policy
         extras = {"baseline": self.baseline(seen).squeeze(-1)}
         return HeadOutput(self.per_action(hidden).squeeze(-1), extras)

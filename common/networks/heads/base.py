@@ -43,7 +43,7 @@ class Head(nn.Module):
     def __init__(
         self, spaces: Spaces, settings: Settings, inputs: int, first: Tensor | None = None
     ) -> None:
-        """Each action gets as many outputs as `first` has, which are their values at the start."""
+        """Gives each action K outputs, which begin at the values `first` [K]. By default K is 1."""
         super().__init__()
         first = torch.zeros(1) if first is None else first
         self._size, self._dueling = len(first), settings.dueling
@@ -59,10 +59,10 @@ class Head(nn.Module):
         value, advantage = outputs[..., :1, :], outputs[..., 1:, :]
         return value + advantage - advantage.mean(-2, keepdim=True)
 
-    def forward(self, hidden: Tensor, memory: Tensor, embedding: Tensor) -> HeadOutput:
+    def forward(self, hidden: Tensor, core: Tensor, embedding: Tensor) -> HeadOutput:
         """The output for the last hidden layer, the core's output and the encoder's."""
         return HeadOutput(self.per_action(hidden).squeeze(-1), {})
 
     def losses(self, output: HeadOutput, actions: Tensor, targets: Tensor) -> Tensor:
-        """How far the values of the actions taken are from their targets. All are [T, B]."""
+        """The losses [T, B] of an output of T + 1 rows, for actions and targets [T, B]."""
         return huber_loss(of_actions(output.action_values, actions), targets, reduction="none")

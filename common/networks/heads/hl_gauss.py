@@ -56,9 +56,9 @@ class HlGaussHead(Head):
         super().__init__(spaces, settings, inputs, histogram.first_logits())
         self.histogram = histogram
 
-    def forward(self, hidden: Tensor, memory: Tensor, embedding: Tensor) -> HeadOutput:
+    def forward(self, hidden: Tensor, core: Tensor, embedding: Tensor) -> HeadOutput:
         logits = self.per_action(hidden)
-        return HeadOutput(self.histogram.mean(logits.detach()), {"logits": logits})
+        return HeadOutput(self.histogram.mean(logits), {"logits": logits})
 
     def losses(self, output: HeadOutput, actions: Tensor, targets: Tensor) -> Tensor:
         log_shares = of_actions(output.extras["logits"], actions).log_softmax(-1)
