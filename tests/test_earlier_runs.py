@@ -10,14 +10,17 @@ from runner import rows
 import drqn
 from drqn.cli.main import main
 
+RUNS = [
+    "replay-format-1",  # from before chunks held masks
+    "vector-0.4.0",
+    "resnet-0.4.0",  # in integers
+    "vector-0.5.0",  # with states that no window reads
+    "folder-format-2",  # with an HL-Gauss head under its earlier name
+]
 
-@pytest.mark.parametrize(
-    "name", ["replay-format-1", "vector-0.4.0", "resnet-0.4.0", "folder-format-2"]
-)
+
+@pytest.mark.parametrize("name", RUNS)
 def test_one_evaluates_to_its_score_and_resumes_from_its_replay(name, capsys):
-    """The first has the replay file from before chunks held masks. The third is in integers. The
-    last has an HL-Gauss head under its earlier name.
-    """
     shutil.copytree(Path(__file__).parent / "data" / name, "run")
     then, logged = json.loads(Path("run/summary.json").read_text()), rows("run")
     assert drqn.evaluate("run", episodes=20).return_mean == then["eval_return_mean"]
