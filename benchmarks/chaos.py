@@ -45,6 +45,7 @@ class Watched:
         self.processes |= set(members)
         with suppress(psutil.Error):
             self.folders |= {p.cwd() for p, role in members.items() if role == "Redis"}
+        self.folders.discard(str(Path.cwd()))  # where Redis is until it has read its settings
         with suppress(FileNotFoundError):
             self.replay_sizes.append((self.run_dir / "checkpoints/replay.chunks").stat().st_size)
         return members

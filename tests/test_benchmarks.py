@@ -38,7 +38,7 @@ def test_agreement(script, capsys):
 
 def test_chaos_and_soak_find_every_process_by_its_role(script, capsys):
     flags = "--minutes 0.02 --env CartPole-v1 --num-actors 1 --learning-starts 0"
-    script("soak", *flags.split(), PERIODS=1).main()
+    script("soak", *flags.split(), PERIODS=1, mkdtemp=lambda prefix: "run").main()
     roles, chaos = {line.split(" | ")[0][2:] for line in table(capsys)}, script("chaos")
     assert roles > {*chaos.SURVIVED, *chaos.FATAL}
 

@@ -63,8 +63,8 @@ def test_a_saved_replay_outlasts_redis_and_fills_the_next_one():
 def in_mid_run(monkeypatch, action):
     advance, actions = SerialRunner.advance, [action]
 
-    def advance_then_act(crew):
-        advance(crew)
+    def advance_then_act(runner):
+        advance(runner)
         while actions:
             actions.pop()()
 

@@ -148,7 +148,7 @@ def test_own_parts_train_and_load():
 @pytest.mark.parametrize(
     ("env", "gain", "size"),
     [
-        ("popgym-RepeatPreviousEasy-v0", 24, 4),  # it pays ±1/48, about a wage of one of those
+        ("popgym-RepeatPreviousEasy-v0", 24, 4),  # it pays ±1/48, about an offset of one of those
         ("popgym-BattleshipEasy-v0", None, 2),
         ("CartPole-v1", 1, 4),
         ("MiniGrid-Empty-5x5-v0", None, 4 + 49 * 20 + 64),

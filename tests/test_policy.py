@@ -1,4 +1,4 @@
-"""A saved policy: from Python, as ONNX, on film, and without its memory."""
+"""A saved policy: from Python, as ONNX, on video, and without its memory."""
 
 import json
 import shutil

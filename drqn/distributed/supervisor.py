@@ -49,7 +49,7 @@ def _keep_running(program: str, config: str, ends: SimpleQueue[str]) -> None:
 
 
 def start_redis(program: str, password: str, ip: str | None, scratch: Path) -> str:
-    """On a socket in a private folder, and on a TCP port only if there is an `ip`."""
+    """Starts Redis on a private socket, and on a TCP port if there is an `ip`. Returns its URL."""
     path, port = scratch / "redis.sock", _free_port(ip) if ip else 0
     config = (
         f"port {port}\nbind {ip or '127.0.0.1'}\nunixsocket {path}\nunixsocketperm 700\n"

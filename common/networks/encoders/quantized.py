@@ -56,7 +56,7 @@ class QuantizedStages(nn.Sequential):
 
     @torch.no_grad()
     def calibrate(self, sample: Tensor) -> None:
-        """Round the weights, and choose units by which no map overflows."""
+        """Rounds the weights, and chooses units by which no map overflows."""
         normalize, trunk = self._parts
         for _, conv in trunk.convolutions():
             conv.weight.copy_(torch.mul(*whole_weights(conv.weight)))
@@ -91,7 +91,7 @@ class QuantizedStages(nn.Sequential):
         return change.flatten(1).clamp_(-LARGEST_CHANGE, LARGEST_CHANGE).char()
 
     def _change(self, frames: Tensor) -> Tensor:
-        """[N, h, w, c], in floats."""
+        """The frames' maps less the background's, as floats [N, h, w, c]."""
         trunk, background = self._compiled.get(frames.device) or self._compile()
         change: Tensor = trunk(frames).float().sub_(background)
         return change
