@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 import torch
 from hypothesis import settings
@@ -53,3 +55,5 @@ def make_rig(redis_url):
 @pytest.fixture(autouse=True)
 def _own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    # So that sys.path is restored, and no test finds the modules of the one before it.
+    monkeypatch.syspath_prepend(Path(__file__).parent)
