@@ -7,12 +7,13 @@ import numpy as np
 from safetensors.torch import load
 
 from ..common.config.settings import Settings
+from ..common.discounts import DiscountChooser
 from ..common.interfaces import ChunkSink, WeightSource
 from ..common.timers import timed
-from ..common.types import ActorReport
+from ..common.types import ActorReport, Score
 from .agent import Agent
 from .chunk_builder import ChunkBuilder
-from .environments.flicker import FlickeringEnv
+from .environments.flicker import FinishedEpisodes, FlickeringEnv
 from .exploration import Selector
 
 LONGEST_ROUND = 2  # seconds, so that a slow environment is not taken for a hung one
@@ -36,7 +37,9 @@ class Actor:
         self._envs, self._agent, self._builder = envs, agent, builder
         self._replay, self._weights = replay, weights
         self._version = -1
-        self._scores: list[tuple[float, int]] = []
+        self._scores: list[Score] = []
+        self._discounts = DiscountChooser(settings)
+        agent.discounts = self._discounts.draw(envs.count, selector.rng)
         self._scored = np.zeros(envs.count, bool)
         self._reward, self._reported = 0.0, 0
         self.steps = 0  # played so far
@@ -53,12 +56,13 @@ class Actor:
     @timed("acting")
     def step(self) -> None:
         self._selector.follow(self._replay.env_steps, self._replay.episodes)
-        began, played = time.monotonic(), 0
+        began, played, scored = time.monotonic(), 0, len(self._scores)
         for _ in range(self._settings.round_length):
             self._act()
             played += self._envs.count
             if not self._settings.serial and time.monotonic() - began > LONGEST_ROUND:
                 break
+        self._discounts.record(self._scores[scored:])
         self._replay.write(self._builder.take(), played)
 
     def report(self) -> ActorReport:
@@ -76,9 +80,10 @@ class Actor:
     def _act(self) -> None:
         inputs = self._agent.preprocess(self._envs.inputs)
         values, state_before = self._agent.q_values(inputs)
-        actions, extras = self._selector(values, inputs)
-        self._builder.add(inputs, state_before, extras)
-        finished = self._envs.step(actions)
+        choices, extras = self._selector(values, self._agent.by_parts(inputs))
+        parts = len(choices) // self._envs.count  # of which the first has its extras stored
+        self._builder.add(inputs, state_before, {name: x[::parts] for name, x in extras.items()})
+        finished = self._envs.step(self._agent.joined(choices))
         self.steps += self._envs.count
         self._reward += float(self._envs.inputs.prev_reward.sum())
         if finished:
@@ -86,4 +91,11 @@ class Actor:
             self._scored[finished.envs] = True
             final = self._agent.preprocess(finished.final)
             self._builder.end(replace(finished, final=final), self._agent.state)
-            self._scores += zip(finished.returns.tolist(), finished.lengths.tolist(), strict=True)
+            self._score(finished)
+
+    def _score(self, finished: FinishedEpisodes) -> None:
+        """Records the episodes, and draws the discounts that play the next."""
+        acting = self._agent.discounts
+        fields = finished.returns, finished.lengths, acting[finished.envs]
+        self._scores += map(Score, *(field.tolist() for field in fields))
+        acting[finished.envs] = self._discounts.draw(len(finished.envs), self._selector.rng)

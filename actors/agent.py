@@ -20,7 +20,7 @@ class Choice(NamedTuple):
     """The actions of N environments, and the values that they were chosen by."""
 
     actions: Array  # [N]
-    q: Array  # [N, A]
+    q: Array  # [N, A], or [N × P, A] with a head for each of P parts
 
 
 class Agent:
@@ -29,7 +29,8 @@ class Agent:
     def __init__(self, network: Network, count: int) -> None:
         cast_for_inference(network)
         self._step, self._samples = OneStep(accelerate(network)), network.head.is_policy
-        self._memory = self._step.empty_memory(count)
+        self._memory, self._parts = self._step.empty_memory(count), network.actions
+        self.discounts = np.full(count, network.discount)  # the one that each environment acts on
 
     @property
     def state(self) -> Array:
@@ -47,12 +48,12 @@ class Agent:
 
     @torch.inference_mode()
     def q_values(self, inputs: AgentInput) -> tuple[Array, Array]:
-        """Takes in a preprocessed row, and gives its values [N, A] and the state before it."""
+        """Takes in a preprocessed row, and gives its values [N × P, A] and the state before it."""
         frames, action, reward = map(
             torch.from_numpy, (inputs.obs, inputs.prev_action, inputs.prev_reward)
         )
         q, before, self._memory = self._step.advance(frames, action, reward, self._memory)
-        values = q.numpy()
+        values = q.numpy()[np.arange(len(q)), self.discounts].reshape(-1, q.shape[-1])
         if inputs.action_mask is not None:
             values = np.where(inputs.action_mask, values, ILLEGAL)
         return values, before.numpy()
@@ -61,4 +62,19 @@ class Agent:
         """Takes in a row as the environment gave it, and acts as the trained policy does."""
         q, _ = self.q_values(self.preprocess(inputs))
         preferences = with_gumbel_noise(q, rng) if self._samples else q
-        return Choice(epsilon_greedy(preferences, epsilon, rng, inputs.action_mask), q)
+        choices = epsilon_greedy(preferences, epsilon, rng, self.by_parts(inputs).action_mask)
+        return Choice(self.joined(choices), q)
+
+    def by_parts(self, inputs: AgentInput) -> AgentInput:
+        """The inputs with a row for each part of each environment's action, as the values have."""
+        if (parts := self._parts).count == 1:
+            return inputs
+        obs, reward = (rows.repeat(parts.count, 0) for rows in (inputs.obs, inputs.prev_reward))
+        choices = parts.split(torch.from_numpy(inputs.prev_action)).flatten().numpy()
+        return AgentInput(
+            obs, choices, reward, np.tile(parts.exists().numpy(), (len(inputs.obs), 1))
+        )
+
+    def joined(self, choices: Array) -> Array:
+        """The actions [N] that choices [N × P] make up."""
+        return self._parts.join(torch.from_numpy(choices)).numpy()

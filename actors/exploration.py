@@ -1,5 +1,6 @@
 """Action selectors: ε-greedy with a schedule of ε, and sampling from a policy."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -39,8 +40,10 @@ class Selector:
 
     epsilon: Array | None = None  # one number or [N], if it has one to report
 
-    def __init__(self, settings: ActingSettings, env_ids: range, rng: np.random.Generator) -> None:
-        self.settings, self.env_ids, self.rng = settings, np.array(env_ids), rng
+    def __init__(
+        self, settings: ActingSettings, env_ids: Iterable[int], rng: np.random.Generator
+    ) -> None:
+        self.settings, self.env_ids, self.rng = settings, np.fromiter(env_ids, int), rng
 
     def follow(self, env_steps: int, episodes: int) -> None:
         """Takes in the whole run's counts of steps and finished episodes, before each round."""
@@ -93,6 +96,14 @@ class EpsilonLadder(EpsilonGreedy):
 
     def follow(self, env_steps: int, episodes: int) -> None:
         self.epsilon = 0.4 ** (1 + 7 * self.env_ids / max(1, self.settings.num_envs - 1))
+
+
+class FallingLadder(EpsilonLadder):
+    """An ε that falls from 1 over --epsilon-steps, until it meets each environment's rung."""
+
+    def follow(self, env_steps: int, episodes: int) -> None:
+        super().follow(env_steps, episodes)
+        self.epsilon = self.epsilon.clip(min=1 - env_steps / self.settings.epsilon_steps)
 
 
 class SqrtGeometricEpsilon(EpsilonGreedy):

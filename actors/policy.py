@@ -11,7 +11,7 @@ from ..common.networks.network import Network
 from ..common.networks.one_step import OneStep
 from ..common.seeds import Purpose, stream
 from ..common.types import ILLEGAL, NO_ACTION, Array
-from .environments.actions import MASK, env_actions, legal_actions, mask_within
+from .environments.actions import MASK, ActionWriter, legal_actions, mask_within
 from .environments.observations import ObservationReader
 from .exploration import with_gumbel_noise
 
@@ -24,6 +24,7 @@ class Policy:
     def __init__(self, network: Network) -> None:
         self._spaces, self._settings = network.spaces, network.settings
         self.read = ObservationReader(network.spaces)  # to the array that the network takes
+        self._write, self._parts = ActionWriter(network.spaces), network.actions
         self._step = OneStep(accelerate(network))
         self._rng = stream(network.settings.seed, Purpose.EVALUATION)
         self._state: State | None = None
@@ -46,7 +47,7 @@ class Policy:
         actions, self._state = self._choose(
             self.read(obs)[None], self._state, reward, None if masks is None else [masks], False
         )
-        return actions[0] if self._spaces.joint else int(actions[0])
+        return np.asarray(actions[0]) if self._spaces.joint else int(actions[0])
 
     def predict(
         self,
@@ -86,11 +87,13 @@ class Policy:
         inputs = map(torch.from_numpy, (obs, previous, rewards, memory))
         q, memory = (part.numpy() for part in self._step(*inputs))
         if masks is not None:
+            if self._parts.count > 1:
+                raise DrqnError("This policy has a head for each part of an action, and no masks.")
             action_mask = [
                 legal_actions(self._spaces, mask, self._settings.mask_layout) for mask in masks
             ]
             q = np.where(action_mask, q, ILLEGAL)
         if self._step.network.head.is_policy and not deterministic:
             q = with_gumbel_noise(q, self._rng)
-        choices = q.argmax(axis=1)
-        return env_actions(self._spaces, choices), (memory, choices)
+        choices = self._parts.join(torch.from_numpy(q.argmax(axis=1))).numpy()
+        return self._write(choices), (memory, choices)

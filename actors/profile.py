@@ -14,7 +14,7 @@ import numpy as np
 from ..common.config.settings import Settings
 from ..common.errors import DrqnError, wrap_errors
 from ..common.log import log
-from ..common.types import Array, Profile
+from ..common.types import MOST_ACTIONS, Array, Profile
 from .environments.copies import compare_copies
 from .environments.factory import EnvFactory
 from .environments.flicker import FlickeringEnv
@@ -31,7 +31,9 @@ PATIENCE = 5  # seconds, after which the user hears what is taking so long
 def random_choice(envs: FlickeringEnv, rng: np.random.Generator) -> Array:
     """Random legal actions, which are the same whether masks are off or allow everything."""
     shape, action_mask = (envs.count, envs.spaces.num_actions), envs.inputs.action_mask
-    return random_actions(*shape, rng, np.ones(shape, bool) if action_mask is None else action_mask)
+    if action_mask is None and envs.spaces.num_actions <= MOST_ACTIONS:
+        action_mask = np.ones(shape, bool)
+    return random_actions(*shape, rng, action_mask)
 
 
 class _Profiler:
@@ -40,11 +42,14 @@ class _Profiler:
     def __init__(self, factory: EnvFactory, settings: Settings) -> None:
         self._factory, self._settings = factory, replace(settings, isolate_envs=False)
         masks = settings.mask_layout if settings.action_masks else None
+        bins = settings.action_bins
         with wrap_errors(f"Creating {settings.env}"):
             self._vector_env: VectorEnv = (
                 factory.vector_env(settings, 1)
                 if factory.is_atari
-                else InspectedVectorEnv(lambda: Inspector(factory.make(settings)), 1, None, masks)
+                else InspectedVectorEnv(
+                    lambda: Inspector(factory.make(settings)), 1, None, masks, False, bins
+                )
             )
 
     def close(self) -> None:

@@ -23,7 +23,8 @@ from safetensors.torch import save
 from drqn.actors.chunk_builder import ChunkBuilder
 from drqn.actors.environments.factory import find_env
 from drqn.common.config.settings import Settings
-from drqn.common.networks.network import Network, make_core
+from drqn.common.networks.cores.build import make_core
+from drqn.common.networks.network import Network
 from drqn.common.networks.storage import chunk_spec
 from drqn.common.networks.weights import acting_weights
 from drqn.common.startup import keep_freed_memory
@@ -31,7 +32,7 @@ from drqn.common.types import Chunk, Progress
 from drqn.distributed.roles import PATIENCE, Inline
 from drqn.distributed.runner import step_if_ready
 from drqn.distributed.services import private_services
-from drqn.learner.batch import BatchBuilder, chunk_ids
+from drqn.learner.batch_builder import BatchBuilder, chunk_ids
 from drqn.learner.graphs import GraphedUpdate
 from drqn.learner.prefetch import Prefetcher
 from drqn.presets import load_preset

@@ -21,6 +21,9 @@ ENCODERS = {  # --encoder
 CORES = {  # --core
     "lstm": "common.networks.cores.recurrent:Lstm",
     "gru": "common.networks.cores.recurrent:Gru",
+    "lru": "common.networks.cores.linear:Lru",
+    "phases": "common.networks.cores.linear:Phases",
+    "attention": "common.networks.cores.attention:Attention",
     "qmdp": "common.networks.cores.qmdp:Qmdp",
     "none": "common.networks.cores.recurrent:Memoryless",
 }
@@ -35,12 +38,14 @@ Q_LOSSES = {  # --loss
 EXPLORATIONS = {  # --exploration
     "linear": "actors.exploration:LinearEpsilon",
     "ladder": "actors.exploration:EpsilonLadder",
+    "falling-ladder": "actors.exploration:FallingLadder",
     "sqrt-geometric": "actors.exploration:SqrtGeometricEpsilon",
 }
 SAMPLERS = {  # --window-start
     "stored": "replay_server.sampling:RandomSampler",
     "zero": "replay_server.sampling:RandomSampler",
     "carried": "replay_server.sampling:SequentialSampler",
+    "episode": "replay_server.sampling:EpisodeSampler",
 }
 # Numbers that replay holds for each action, and when. An action selector returns them as its
 # `extras`, and a loss finds them in its batch's. No network sees them.

@@ -7,7 +7,7 @@ observation, and the action and reward that led to it. The last row is the final
 import math
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from msgspec import Meta, Struct
@@ -18,6 +18,7 @@ Count = Annotated[int, Meta(ge=0, le=2**53)]  # checked where stored bytes are d
 EpisodeId = tuple[int, int, int]  # actor, how often it has been started, episode
 
 MOST_NUMBERS, MOST_ACTIONS = 2**23, 2**16
+MOST_COMBINATIONS = 2**62  # of an action's parts, so that one integer holds it
 ILLEGAL = -1e9  # the value of a masked action; finite, so that no product with it is NaN
 NO_ACTION = -1  # the previous action in an episode's first row
 
@@ -29,14 +30,19 @@ class Spaces(Struct, frozen=True):
     num_actions: int
     first_action: int = 0  # the environment's number for action 0
     source: dict[str, Any] = {}  # the environment's observation space; see layout.py
-    joint: dict[str, Any] = {}  # `n` and `start` of each part, if an action has several
+    joint: dict[str, Any] = {}  # of an action with parts: each one's `n`, and `start` or bounds
 
     def __post_init__(self) -> None:
         """Bounds the sizes, since they may come from a damaged checkpoint."""
         if not 0 < math.prod(self.obs_shape) <= MOST_NUMBERS:
             raise ValueError(f"an observation must hold from 1 to {MOST_NUMBERS:,} numbers")
-        if not 0 < self.num_actions <= MOST_ACTIONS:
-            raise ValueError(f"there must be from 1 to {MOST_ACTIONS:,} actions")
+        if not 0 < self.num_actions <= (most := MOST_COMBINATIONS if self.joint else MOST_ACTIONS):
+            raise ValueError(f"there must be from 1 to {most:,} actions")
+
+    @property
+    def part_sizes(self) -> list[int]:
+        """The values that each part of an action may take. The last part counts fastest."""
+        return list(map(int, np.ravel(self.joint.get("n", self.num_actions))))
 
     @property
     def is_image(self) -> bool:
@@ -45,6 +51,11 @@ class Spaces(Struct, frozen=True):
     @property
     def obs_dtype(self) -> np.dtype[Any]:
         return np.dtype(np.uint8 if self.is_image else np.float32)
+
+
+def strides(sizes: list[int]) -> list[int]:
+    """What one step of each part adds to the number of an action."""
+    return [math.prod(sizes[part + 1 :]) for part in range(len(sizes))]
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,12 +167,20 @@ class Progress(Struct, frozen=True):
     loss_steps: int = 0
 
 
+class Score(NamedTuple):
+    """How an episode went."""
+
+    value: float  # the raw return
+    length: int
+    discount: int = 0  # the place among the run's discounts of the one that played it
+
+
 @dataclass(frozen=True, slots=True)
 class ActorReport:
     """What an actor tells the driver."""
 
     index: int
-    scores: list[tuple[float, int]]  # raw return and length of episodes since the last report
+    scores: list[Score]  # since the last report
     epsilon: float | None  # mean over environments; None for a policy that samples
     weights_version: int
     steps: int = 0  # this and the next: since the last report

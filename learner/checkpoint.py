@@ -12,9 +12,9 @@ from torch import Tensor, ones_like, uint8, zeros_like
 
 from ..common.errors import DrqnError, describe
 from ..common.networks.units import takes_units
-from ..common.types import Progress, Spaces
+from ..common.types import Count, Progress, Spaces
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 RENAMED_IN_4 = {  # how a tensor's name began, after `online/` or the like, and how it begins now
     "encoder.fixed.": "encoder.frozen.",
     "encoder.learned.": "encoder.trainable.",
@@ -37,6 +37,7 @@ class Header(Struct, frozen=True):
     spaces: Spaces
     progress: Progress
     score: float | None = None  # the exploring actors' mean, once they have played enough episodes
+    discount: Count = 0  # the place among the settings' gammas of the policy's; since format 5
 
     def check_spaces(self, spaces: Spaces) -> None:
         if spaces != self.spaces:

@@ -7,7 +7,7 @@ from functools import partial
 from ..common.interfaces import ReplaySource
 from ..common.timers import timed
 from ..common.types import SampleRequest
-from .batch import BatchBuilder, chunk_ids
+from .batch_builder import BatchBuilder, chunk_ids
 from .graphs import GraphedUpdate, Result
 from .update import Update
 

@@ -61,7 +61,9 @@ def unroll(
     """The outputs of T + 1 rows. `carried` [B, S] is the state between updates, and is updated."""
     state = _first_state(network, batch, features)
     inputs = _inputs(network, batch.trace, features.trace)
-    if carried is None or not len(batch.continues):
+    if network.settings.packs:
+        (values, extras), _ = network(*inputs, state, batch.packing)
+    elif carried is None or not len(batch.continues):
         (values, extras), _ = network(*inputs, state)
     else:  # this window's last row is the next one's first, so the state to keep lies before it
         state = torch.where(batch.continues[:, None], carried, state)
@@ -72,5 +74,6 @@ def unroll(
         values = torch.cat([values, last.action_values])
         extras = {name: torch.cat([extras[name], last.extras[name]]) for name in extras}
     if network.settings.action_masks:
-        values = torch.where(batch.action_mask, values, ILLEGAL)
+        by_window = values.unflatten(1, (-1, network.head.columns))
+        values = torch.where(batch.action_mask[:, :, None], by_window, ILLEGAL).flatten(1, 2)
     return HeadOutput(values, extras)

@@ -71,7 +71,10 @@ class Update:
 
     def learn(self, batch: Batch, features: Features, target: HeadOutput | None) -> Tensor:
         online = unroll(self.online, batch, features, self._online_state)
-        loss, priorities, metrics = self._loss(online, target, batch)
+        columns = self.online.head.columns
+        for_loss = batch.for_loss(columns, self.online.actions)
+        loss, priorities, metrics = self._loss(online, target, for_loss)
+        priorities = priorities.view(-1, columns).mean(1)
         self._optimizer.zero_grad()
         loss.backward()
         norm = clip_grad_norm_(self._trained.values(), self._max_grad_norm, foreach=True)

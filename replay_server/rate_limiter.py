@@ -15,7 +15,7 @@ class RateLimiter:
         # Actors may run ahead by enough that neither side waits on the other's latency.
         self._lead = 2 * settings.num_envs * settings.round_length
         if self._ratio:
-            in_flight = REQUESTS_IN_FLIGHT * settings.batch_size * settings.trace_length
+            in_flight = REQUESTS_IN_FLIGHT * settings.update_steps
             self._lead += math.ceil(in_flight / self._ratio)
         self.env_steps = env_steps
         self.learning_from: int | None = None  # env steps

@@ -64,7 +64,11 @@ class ReplayReader:
         settings = self._settings
         rows = settings.frame_stack + settings.burn_in + settings.trace_length
         most_chunks = rows // settings.chunk_length + 2
-        if len(request.windows) != settings.batch_size or any(
+        fits = len(request.windows) == settings.batch_size
+        if settings.packs:
+            steps = [window.steps for window in request.windows]
+            fits = min(steps, default=0) > 0 and sum(steps[:-1]) < settings.batch_steps
+        if not fits or any(
             w.burn_in > settings.burn_in or len(w.chunk_ids) > most_chunks for w in request.windows
         ):
             raise DrqnError("Redis holds a request that this run's replay server did not make.")

@@ -1,4 +1,4 @@
-"""The two ways to replay windows: at random, and in sequence along episodes."""
+"""The ways to replay windows: at random, as whole episodes, and in sequence along episodes."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
@@ -11,6 +11,7 @@ from .index import Episode
 from .sum_tree import SumTree
 
 SMALLEST_PRIORITY = 1e-4  # keeps every window within reach
+DRAWN_AT_ONCE = 32  # windows, where a batch takes as many as it needs
 
 Reprioritize = Callable[[Sequence[float]], None]
 
@@ -121,6 +122,39 @@ class RandomSampler(Sampler):
         if anchor.burn_in != self._settings.burn_in:
             end = min(end, self._settings.burn_in)
         return min(self._starts_in_chunk, end - anchor.position * self._length)
+
+
+class EpisodeSampler(Sampler):
+    """Draws whole episodes until a batch has its steps. A long one is cut at every trace.
+
+    Each step lies in one window, and so all are equally likely.
+    """
+
+    def __init__(self, settings: Settings, rng: np.random.Generator) -> None:
+        self._trace, self._steps, self._rng = settings.trace_length, settings.batch_steps, rng
+        self._tree: SumTree[tuple[Episode, int]] = SumTree()  # each window's episode and start
+
+    @property
+    def ready(self) -> bool:
+        return len(self._tree) > 0
+
+    def extended(self, episode: Episode) -> None:
+        latest = episode.steps // self._trace * self._trace
+        for start in (latest - self._trace, latest):
+            if episode.holds(start, self._trace):
+                self._tree.put((episode, start), 1.0)
+
+    def evicted(self, episode: Episode, position: int) -> None:
+        for unusable in range(position, episode.first_usable):
+            self._tree.discard((episode, unusable * episode.chunk_length))
+
+    def draw(self) -> tuple[list[WindowRef], Reprioritize]:
+        windows, steps = [], 0
+        while True:
+            for episode, start in self._tree.draw(DRAWN_AT_ONCE, self._rng):
+                windows.append(episode.window(start, 0, self._trace))
+                if (steps := steps + windows[-1].steps) >= self._steps:
+                    return windows, lambda priorities: None
 
 
 class SequentialSampler(Sampler):

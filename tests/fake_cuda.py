@@ -45,7 +45,8 @@ def _backward(loss):
         if hasattr(node, "variable"):
             node.variable.grad = torch.empty_like(node.variable).copy_(given[0])
             continue
-        made = node(*map(given.get, range(len(node._input_metadata))))
+        backward = node if callable(node) else node.apply  # that of an autograd.Function
+        made = backward(*map(given.get, range(len(node._input_metadata))))
         made = made if isinstance(made, tuple) else (made,)
         for (earlier, slot), gradient in zip(node.next_functions, made, strict=True):
             if earlier is None:

@@ -15,7 +15,7 @@ from drqn.common.networks.weights import acting_weights, host_copy
 from drqn.common.types import Progress
 from drqn.distributed.roles import Inline, WorkerSpec, make_actor, make_learner, make_replay_server
 from drqn.distributed.runner import step_if_ready
-from drqn.learner.batch import BatchBuilder, chunk_ids
+from drqn.learner.batch_builder import BatchBuilder, chunk_ids
 from drqn.replay_server.monitor import RedisMonitor
 from drqn.replay_server.reader import ReplayReader
 from drqn.replay_server.store import Address
@@ -53,8 +53,9 @@ def opinionated_network(settings):
     found = profile_env(find_env(settings.env), settings)
     network = first_network(found, settings)
     generator = torch.Generator().manual_seed(0)
-    for weight in list(network.head.output.parameters())[:1]:  # the qmdp core has none
-        torch.nn.init.normal_(weight, std=0.3, generator=generator)
+    for name, weight in network.head.named_parameters():  # the qmdp core has none
+        if name in ("output.weight", "if_taken.weight"):
+            torch.nn.init.normal_(weight, std=0.3, generator=generator)
     return network
 
 

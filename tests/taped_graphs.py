@@ -19,7 +19,10 @@ from drqn.learner import optimizers
 def _alias(tensor):
     """Another tensor on the present memory, which does not follow a later `.data = …`."""
     place = tensor.untyped_storage(), tensor.storage_offset(), tensor.shape, tensor.stride()
-    return torch.empty(0, dtype=tensor.dtype).set_(*place)
+    alias = torch.empty(0, dtype=tensor.dtype).set_(*place)
+    torch._C._set_conj(alias, tensor.is_conj())  # these two are flags, and not in the memory
+    torch._C._set_neg(alias, tensor.is_neg())
+    return alias
 
 
 class Tape(TorchDispatchMode):

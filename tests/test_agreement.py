@@ -15,6 +15,7 @@ from drqn.common.types import NO_ACTION
 from drqn.distributed.runner import step_if_ready
 from drqn.learner.unroll import frozen_features, unroll
 
+STACK = "lru+phases+taken,attention(cache=6)"
 IMAGES = {"env": "toy_envs:Noise-v0", "num_envs": 4, "burn_in": 3}
 POOLED = {"encoder": "resnet18", "resnet_layers": 1, "resnet_pool": True}
 ROUNDED = {"encoder": "resnet18", "resnet_int8": True, "resnet_channels": 8}
@@ -51,6 +52,11 @@ def acted(monkeypatch):
         {"num_envs": 1, "burn_in": 3},
         {"num_envs": 4, "burn_in": 11},
         *({"num_envs": 4, "burn_in": 3, "core": core} for core in CORES),
+        *({"window_start": start, "core": STACK} for start in ("stored", "carried", "episode")),
+        *({"window_start": "episode", "core": core, "batch_steps": 40} for core in CORES),
+        {"window_start": "episode", "core": STACK, "trace_length": 64, "frame_stack": 3},
+        {"window_start": "episode", "core": STACK, "frame_stack": 12, "extra_gammas": (0.5,)},
+        {"window_start": "zero", "core": STACK, "trace_length": 1, "env_kwargs": {"lengths": [1]}},
         {"num_envs": 1, "window_start": "carried", "trace_length": 5},
         {"num_envs": 4, "window_start": "carried"},
         {"num_envs": 4, "window_start": "zero", "core": "none"},
@@ -75,7 +81,7 @@ def acted(monkeypatch):
     ids=str,
 )
 def test_the_learners_unroll_gives_the_actors_q_values(make_rig, acted, changes):
-    rig = make_rig(env_kwargs={"lengths": [3, 50, 16]}, flicker=0.5, **changes)
+    rig = make_rig(**{"env_kwargs": {"lengths": [3, 50, 16]}, "flicker": 0.5} | changes)
     rig.play(2)
     network, settings = rig.network, rig.settings
     carries = settings.window_start == "carried"
@@ -86,7 +92,7 @@ def test_the_learners_unroll_gives_the_actors_q_values(make_rig, acted, changes)
         batch = rig.batch()
         q = (
             unroll(network, batch, frozen_features(network, batch), carried)
-            .action_values[:-1][batch.valid]
+            .action_values[:-1, :: network.head.columns][batch.valid]
             .detach()
         )
         expected = np.array([acted[r] for r in batch.trace.prev_reward[1:][batch.valid].tolist()])

@@ -5,6 +5,8 @@ from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
+import gymnasium
+import popgym  # noqa: F401 - registers its ids
 import pytest
 
 import drqn
@@ -53,6 +55,21 @@ def test_corners(script):
     corners = script("corners", SECONDS=0.5)
     settings = corners.drift(3, serial=True, learning_starts=0)
     assert min(corners.train(corners.by_command, **settings)) > 0
+
+
+def test_lengths(script, capsys):
+    script("lengths", LENGTHS=[300], REPEATS=1).main()
+    assert len(table(capsys)) == 3
+
+
+def test_memory(script, capsys):
+    memory = script("memory")
+    assert len({row.env for row in memory.TABLES["popgym"]} & {*gymnasium.registry}) == 39
+    for row in memory.TABLES["ablation"][::3]:
+        assert len(memory.cells_of(row, Path())) == 1
+    script("memory", TABLES={"popgym": [memory.popgym("MineSweeperHard", 300, (1,))]})
+    memory.run("popgym", Path("runs"))
+    assert len(table(capsys)) == 4
 
 
 def test_methods(script, capsys):

@@ -11,6 +11,7 @@ from recipes import RECIPES, recipe
 from drqn.actors.environments.factory import find_env
 from drqn.actors.profile import profile_env
 from drqn.common.config.settings import Settings
+from drqn.common.networks.cores.base import Packing
 from drqn.common.networks.network import CPU
 from drqn.common.networks.storage import chunk_spec
 from drqn.common.networks.weights import acting_weights
@@ -32,6 +33,7 @@ def batch_on_device(network):
     spec = chunk_spec(network.spaces, settings, network.core)
     spaces = spec.spaces
     size, length = settings.batch_size, settings.trace_length
+    size, windows = (1, 2) if settings.packs else (size, size)
 
     def empty(*shape, dtype=torch.float32):
         return torch.empty(shape, dtype=dtype, device=CUDA)
@@ -44,9 +46,12 @@ def batch_on_device(network):
     return Batch(
         burn_in=rows(settings.burn_in),
         trace=rows(length + 1),
-        state=empty(size, spec.state_size),
-        starts=empty(size, dtype=torch.bool),
-        burns_in=empty(size, dtype=torch.bool),
+        packing=Packing(
+            *(empty(*shape, dtype=torch.int64) for shape in ([length + 1], [length + 1], [2, 2]))
+        ),
+        state=empty(windows, spec.state_size),
+        starts=empty(windows, dtype=torch.bool),
+        burns_in=empty(windows, dtype=torch.bool),
         continues=empty(size * (settings.window_start == "carried"), dtype=torch.bool),
         valid=empty(length, size, dtype=torch.bool),
         terminated=empty(length, size, dtype=torch.bool),
@@ -71,7 +76,7 @@ def check_on_fake_cuda(name, capability=HOPPER):
             output = update(batch)
             update.average.follow(1)
             update.copy_to_target()
-        assert output.shape == (3 + 2 * settings.on_policy + settings.batch_size,)
+        assert output.shape == (3 + 2 * settings.on_policy + len(batch.weight),)
         named = update.online.named_parameters()
         trained = [(n, w) for n, w in named if w.requires_grad and not n.endswith("units.gain")]
         unreached = {name.partition(".")[0] for name, weight in trained if weight.grad is None}

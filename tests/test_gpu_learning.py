@@ -22,7 +22,7 @@ from drqn.common.timers import Stopwatch
 from drqn.common.types import Progress, SampleRequest
 from drqn.distributed.roles import Inline
 from drqn.distributed.runner import step_if_ready
-from drqn.learner.batch import chunk_ids
+from drqn.learner.batch_builder import chunk_ids
 from drqn.learner.graphs import GraphedUpdate
 from drqn.learner.learner import Learner
 from drqn.learner.prefetch import Prefetcher
@@ -93,7 +93,7 @@ def record(make_rig, monkeypatch):
         full = recipe(name)
         pictures = full.env.startswith(("ALE/", "drqn/GridworldPixels")) and full.encoder != "mlp"
         task = {"env": "toy_envs:Noise-v0" if pictures else "toy_envs:Stamped-v0"}
-        if full.action_masks:
+        if full.env.startswith("toy_envs"):
             task = {"env_kwargs": {}}
         shrunk = SHRUNK | task | {"burn_in": min(2, full.burn_in)} | changes
         rig = make_rig(**asdict(recipe(name, **shrunk)))

@@ -14,7 +14,7 @@ from rig import observations
 from toy_envs import ACTIONS, OBSERVATIONS, Sampled
 
 import drqn
-from drqn.actors.environments.actions import env_actions, legal_actions
+from drqn.actors.environments.actions import ActionWriter, legal_actions
 from drqn.actors.environments.observations import ObservationReader, read_spaces
 from drqn.cli.main import main
 from drqn.common.networks.build import first_network
@@ -74,7 +74,7 @@ def test_a_symbol_outside_its_space_is_refused_and_not_wrapped_round(obs):
 
 def test_each_combination_of_an_actions_parts_is_one_choice_and_is_masked_by_its_parts():
     seen = read_spaces(spaces.Discrete(2), spaces.MultiDiscrete([2, 3], start=[5, -1]))
-    actions = env_actions(seen, np.arange(seen.num_actions))
+    actions = ActionWriter(seen)(np.arange(seen.num_actions))
     assert actions.tolist() == list(map(list, itertools.product([5, 6], [-1, 0, 1])))
     for mask in ([0, 1, 1, 0, 1], (np.array([0, 1]), np.array([1, 0, 1])), [0, 0, 0, 1, 0, 1]):
         assert actions[legal_actions(seen, mask)].tolist() == [[6, -1], [6, 1]]

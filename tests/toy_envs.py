@@ -74,6 +74,41 @@ class Recall(gymnasium.Env):
         return 4 + (self.t == self.delay), 0.0, False, False, {}
 
 
+class Patience(gymnasium.Env):
+    """Pays 1 at once for action 0, or 5 a step later for action 1."""
+
+    action_space = observation_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.waited = False
+        return 0, {}
+
+    def step(self, action):
+        if self.waited or action == 0:
+            return 0, 5.0 if self.waited else 1.0, True, False, {}
+        self.waited = True
+        return 1, 0.0, False, False, {}
+
+
+class Aim(gymnasium.Env):
+    """Shows a sign, and charges for the distance of each number of the action from its target."""
+
+    observation_space = spaces.Discrete(2)
+
+    def __init__(self, size, bound=3):
+        self.action_space = spaces.Box(-bound, bound, (size,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.sign = int(self.np_random.integers(2))
+        return self.sign, {}
+
+    def step(self, action):
+        assert action in self.action_space
+        target = (2 * self.sign - 1) * np.resize([2, -1, 3], len(action))
+        return self.sign, -np.abs(action - target).mean(), True, False, {}
+
+
 class Spot(gymnasium.Env):
     """Shows a spot somewhere on a striped screen, and pays 1 for naming the half that it is in."""
 
@@ -186,5 +221,5 @@ def one_number(actions, rewards):
     return 1.0
 
 
-for _kind in (Stamped, Noise, Recall, Spot, Fragile, Sampled, Masked):
+for _kind in (Stamped, Noise, Recall, Patience, Aim, Spot, Fragile, Sampled, Masked):
     gymnasium.register(f"{_kind.__name__}-v0", _kind)

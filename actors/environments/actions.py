@@ -10,40 +10,73 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from ...common.errors import DrqnError
-from ...common.types import MOST_ACTIONS, Array, Spaces
+from ...common.types import MOST_ACTIONS, MOST_COMBINATIONS, Array, Spaces, strides
 
 MASK = "action_mask"
+BINS = 7  # unless --action-bins is given; odd, so that the middle of a range is among them
+UNBOUNDED = 1e18  # a bound that only stands for infinity
 UNDECIDED = "undecided"  # the --mask-layout while a new run's environment is profiled
 
 
-def describe_actions(space: Space[Any]) -> tuple[int, int, dict[str, Any]]:
+def describe_actions(space: Space[Any], bins: int | None) -> tuple[int, int, dict[str, Any]]:
     """A space's number of actions, its first, and its parts. Each combination is one action."""
     if isinstance(space, spaces.Discrete):
         return int(space.n), int(space.start), {}
     if isinstance(space, spaces.MultiBinary):
         space = spaces.MultiDiscrete(np.full(space.shape, 2), np.int8)
-    if not isinstance(space, spaces.MultiDiscrete):
-        kind = "continuous" if isinstance(space, spaces.Box) else type(space).__name__
+    if isinstance(space, spaces.MultiDiscrete):
+        joint = {"n": space.nvec.tolist(), "start": space.start.tolist()}
+    elif isinstance(space, spaces.Box):
+        joint = _cut(space, bins or BINS)
+    else:
         raise DrqnError(
-            f"This environment has {kind} actions, and Q-learning needs Discrete, MultiDiscrete "
-            "or MultiBinary ones."
+            f"This environment has {type(space).__name__} actions, and Q-learning needs Discrete, "
+            "MultiDiscrete, MultiBinary or Box ones."
         )
-    if (count := math.prod(space.nvec.ravel().tolist())) > MOST_ACTIONS:
-        raise DrqnError(
-            f"The parts of this environment's actions have over {MOST_ACTIONS:,} combinations, "
-            "and Q-learning needs a value for each."
-        )
-    joint = {"n": space.nvec.tolist(), "start": space.start.tolist(), "dtype": str(space.dtype)}
-    return count, 0, joint
+    sizes = np.ravel(joint["n"])
+    if np.log2(sizes).sum() > math.log2(MOST_COMBINATIONS):
+        mend = "; lower --action-bins" if "low" in joint else ""
+        raise DrqnError(f"This environment's actions have over 2**62 combinations{mend}.")
+    return math.prod(sizes.tolist()), 0, joint | {"dtype": str(space.dtype)}
 
 
-def env_actions(seen: Spaces, choices: Array) -> Array:
-    """The environment's actions for the network's choices. [N] -> [N, ...]."""
-    if not seen.joint:
-        return choices + seen.first_action
-    sizes, start = np.array(seen.joint["n"]), np.array(seen.joint["start"])
-    parts = np.stack(np.unravel_index(choices, sizes.ravel().tolist()), -1)
-    return np.asarray(parts.reshape(len(choices), *sizes.shape) + start, seen.joint["dtype"])
+def _cut(space: spaces.Box, bins: int) -> dict[str, Any]:
+    """Evenly spaced values for each number of a Box, with its bounds among them."""
+    low, high = space.low.astype(float), space.high.astype(float)
+    if not (np.maximum(abs(low), abs(high)) < UNBOUNDED).all():
+        raise DrqnError(
+            "This environment's actions have no bounds to cut into bins; give its Box finite ones."
+        )
+    distinct = np.where(low < high, bins, 1) if space.dtype.kind == "f" else high - low + 1
+    sizes = np.minimum(bins, distinct).astype(int)
+    return {"n": sizes.tolist(), "low": low.tolist(), "high": high.tolist()}
+
+
+def part_values(seen: Spaces) -> Array:
+    """The environment's number for each value of each part of an action, as [P, most values]."""
+    joint, sizes = seen.joint, np.array(seen.part_sizes)[:, None]
+    steps = np.minimum(np.arange(sizes.max()), sizes - 1)
+    if "start" in joint:
+        return np.asarray(np.ravel(joint["start"])[:, None] + steps, joint["dtype"])
+    low, high = (np.ravel(joint[bound])[:, None] for bound in ("low", "high"))
+    values = (low + (high - low) * steps / np.maximum(1, sizes - 1)).clip(low, high)
+    whole = np.dtype(joint["dtype"]).kind != "f"
+    return np.asarray(values.round() if whole else values, joint["dtype"])
+
+
+class ActionWriter:
+    """Turns the network's choices [N] into the environment's actions [N, ...]."""
+
+    def __init__(self, seen: Spaces) -> None:
+        self._first, self._values = seen.first_action, part_values(seen) if seen.joint else None
+        self._sizes, self._strides = np.array(seen.part_sizes), np.array(strides(seen.part_sizes))
+        self._shape = np.shape(seen.joint.get("n", 0))
+
+    def __call__(self, choices: Array) -> Array:
+        if self._values is None:
+            return choices + self._first
+        parts = choices[:, None] // self._strides % self._sizes
+        return self._values[np.arange(len(self._sizes)), parts].reshape(-1, *self._shape)
 
 
 def mask_within(obs: Any) -> Any:
@@ -64,6 +97,11 @@ def legal_actions(seen: Spaces, mask: Any, layout: str = "parts") -> Array:
 
     It has an entry for each action or for each part's values. If both would fit, `layout` decides.
     """
+    if seen.num_actions > MOST_ACTIONS:
+        raise DrqnError(
+            f"Masks need a value for each combination of an action's parts, and there are over "
+            f"{MOST_ACTIONS:,}; give --no-action-masks."
+        )
     if mask is None:
         return np.ones(seen.num_actions, bool)
     flat, sizes = _flatten(mask), np.ravel(seen.joint.get("n", seen.num_actions))

@@ -19,7 +19,7 @@ from ...common.config.values import call
 from ...common.custom_code import Code, Source, read_code
 from ...common.errors import DrqnError, suggestion
 from ...common.registry import load_custom
-from . import gridworld  # noqa: F401 - registers it
+from . import gridworld, t_maze  # noqa: F401 - registers them
 from .atari import FRAME_LIMIT, AleVectorEnv, Game, MaskedRam, SingleAtariEnv, read_game
 from .flicker import FlickeringEnv
 from .isolated import SubprocessVectorEnv
@@ -57,8 +57,9 @@ class EnvFactory:
         masks = settings.mask_layout if settings.action_masks else None
         make = partial(self.make, settings)
         batch = partial(
-            GymVectorEnv, make, max_steps=max_steps, masks=masks, forbids_masks=self.forbids_masks
-        )
+            GymVectorEnv, make, max_steps=max_steps, masks=masks,
+            forbids_masks=self.forbids_masks, bins=settings.action_bins,
+        )  # fmt: skip
         if settings.isolate_envs:
             return SubprocessVectorEnv(self.code, partial(batch, 1), count)
         return batch(count)

@@ -74,8 +74,8 @@ def _image_shape(space: Space[Any]) -> tuple[int, ...] | None:
     return None
 
 
-def read_spaces(observation: Space[Any], action: Space[Any]) -> Spaces:
-    (count, first, joint), source = describe_actions(action), _describe(observation)
+def read_spaces(observation: Space[Any], action: Space[Any], bins: int | None = None) -> Spaces:
+    (count, first, joint), source = describe_actions(action, bins), _describe(observation)
     return Spaces(_image_shape(observation) or (layout.size(source),), count, first, source, joint)
 
 

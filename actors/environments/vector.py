@@ -9,8 +9,8 @@ import numpy as np
 from gymnasium.wrappers import TimeLimit
 
 from ...common.errors import DrqnError
-from ...common.types import Array, Spaces
-from .actions import MASK, env_actions, find_mask, legal_actions
+from ...common.types import MOST_ACTIONS, Array, Spaces
+from .actions import MASK, ActionWriter, find_mask, legal_actions
 from .observations import ObservationReader, read_spaces
 
 Env = gymnasium.Env[Any, Any]
@@ -88,15 +88,17 @@ class GymVectorEnv(VectorEnv):
         max_steps: int | None = None,
         masks: str | None = None,
         forbids_masks: bool = False,
+        bins: int | None = None,
     ) -> None:
         with ExitStack() as stack:
             self.envs = [stack.enter_context(make()) for _ in range(count)]
-            self.spaces = read_spaces(self.envs[0].observation_space, self.envs[0].action_space)
+            first = self.envs[0]
+            self.spaces = read_spaces(first.observation_space, first.action_space, bins)
             self._opened = stack.pop_all()
         if max_steps:
             self.envs = [TimeLimit(env, max_steps) for env in self.envs]
         self._read, self._masks = ObservationReader(self.spaces), masks
-        self._forbids_masks = forbids_masks
+        self._write, self._forbids_masks = ActionWriter(self.spaces), forbids_masks
 
     def reset(self, seeds: Array, repeatable: bool = True) -> Array:
         pairs = zip(self.envs, seeds.tolist(), strict=True)
@@ -107,8 +109,8 @@ class GymVectorEnv(VectorEnv):
 
     def step(self, actions: Array) -> StepResult:
         sights, finals, results = [], [], []
-        chosen = env_actions(self.spaces, actions)
-        plain = list(chosen) if chosen.ndim > 1 else chosen.tolist()
+        chosen = self._write(actions)
+        plain = [np.asarray(one) for one in chosen] if self.spaces.joint else chosen.tolist()
         for env, action in zip(self.envs, plain, strict=True):
             raw, reward, terminated, truncated, info = _step(env, action)
             if terminated or truncated:
@@ -132,7 +134,8 @@ class GymVectorEnv(VectorEnv):
     def _see(self, env: Env, raw: Any, info: Any) -> tuple[Array, Any]:
         if self._masks:
             mask = find_mask(env, raw, info)
-            return self._read(raw), legal_actions(self.spaces, mask, self._masks)
+            if mask is not None or self.spaces.num_actions <= MOST_ACTIONS:
+                return self._read(raw), legal_actions(self.spaces, mask, self._masks)
         if self._forbids_masks and info and info.get(MASK) is not None:
             raise DrqnError(
                 "The environment gave an action mask, though it gave none in random play; "
@@ -144,4 +147,4 @@ class GymVectorEnv(VectorEnv):
         obs, action_mask = zip(*sights, strict=True)
         if not np.isfinite(joined := np.array(obs)).all():
             raise DrqnError("The environment gave an observation that is not finite.")
-        return joined, np.array(action_mask) if self._masks else None
+        return joined, None if action_mask[0] is None else np.array(action_mask)

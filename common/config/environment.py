@@ -36,6 +36,9 @@ class EnvSettings:
         "what a mask has an entry for where both would fit: parts or combinations",
         Condition("with action masks", lambda s: s.action_masks and s.uses("action_masks")),
     )  # fmt: skip
+    action_bins: int | None = setting(
+        None, count(2, 1024), "values that each number of a Box action may take", NOT_ATARI
+    )
     isolate_envs: bool = setting(
         False, switch, "give each copy a process; on wherever copies are found to clash",
         NOT_ATARI, scope=INCIDENTAL,

@@ -14,16 +14,19 @@ TD = Condition(
     "to Q-learning with a --loss other than munchausen",
     lambda s: Q_LEARNING.holds(s) and s.loss != "munchausen",
 )
-EPSILON_GREEDY = when("exploration", "linear", "ladder", "sqrt-geometric")
+EPSILON_GREEDY = when("exploration", "linear", "ladder", "falling-ladder", "sqrt-geometric")
+ANYWHERE = ("stored", "zero")  # the window starts that may fall anywhere in an episode
+PACKED = when("window_start", "episode")
+SIDE_BY_SIDE = Condition("with a --window-start other than episode", lambda s: not PACKED.holds(s))
 PRIORITIZED = when("sampling", "prioritized")
 RANDOM_WINDOWS = Condition(
     "to Q-learning with --window-start stored or zero",
-    lambda s: s.sampling == "uniform" or (not s.on_policy and s.window_start != "carried"),
+    lambda s: s.sampling == "uniform" or (not s.on_policy and s.window_start in ANYWHERE),
 )
 STATE_TO_WARM = Condition(
     "to Q-learning with a recurrent --core and --window-start stored or zero",
     lambda s: (
-        s.burn_in == 0 or (not s.on_policy and s.core != "none" and s.window_start != "carried")
+        s.burn_in == 0 or (not s.on_policy and s.core != "none" and s.window_start in ANYWHERE)
     ),
 )
 BURNS_IN = Condition("with a --burn-in", lambda s: s.burn_in > 0 and s.uses("burn_in"))
@@ -46,14 +49,16 @@ class ActingSettings:
     exploration: str = setting(
         "linear", choice(EXPLORATIONS),
         "linear: epsilon falls from 1; ladder: a fixed epsilon for each environment; "
-        "sqrt-geometric: it falls with each episode", Q_LEARNING,
+        "falling-ladder: it falls from 1 to one for each; sqrt-geometric: it falls with each "
+        "episode", Q_LEARNING,
     )  # fmt: skip
     epsilon_end: float = setting(
         0.01, number(0, 1), "final probability of a random action", when("exploration", "linear")
     )
     epsilon_steps: int = setting(
-        300_000, count(1, 10**13), "steps until epsilon is final", when("exploration", "linear")
-    )
+        300_000, count(1, 10**13), "steps until epsilon is final",
+        when("exploration", "linear", "falling-ladder"),
+    )  # fmt: skip
     hold_steps: int = setting(
         1, count(1, 10**4), "most steps for which a random action is held", EPSILON_GREEDY
     )
@@ -91,11 +96,12 @@ class ReplaySettings:
     )
     window_start: str = setting(
         "stored", choice(SAMPLERS),
-        "a window's first state: stored by the actor, zero, or carried along the episode",
-        Q_LEARNING,
+        "a window's first state: stored by the actor, zero, carried along the episode, or "
+        "episode: whole episodes, packed, and cut where they pass --trace-length", Q_LEARNING,
     )  # fmt: skip
-    batch_size: int = setting(32, count(1, 8192), "windows in an update")
-    trace_length: int = setting(32, count(1, 4096), "steps of a window that are in the loss")
+    batch_size: int = setting(32, count(1, 8192), "windows in an update", SIDE_BY_SIDE)
+    batch_steps: int = setting(512, count(1, 2**16), "least steps in an update", PACKED)
+    trace_length: int = setting(32, count(1, 2**14), "steps of a window that are in the loss")
     burn_in: int = setting(
         8, count(0, 4096), "steps before those, which only warm the state", STATE_TO_WARM, idle=0
     )

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from ..registry import CORES, ENCODERS, Q_HEADS
-from . import values
+from ..registry import ENCODERS, Q_HEADS
+from . import cores, values
 from .rules import Condition, setting, when
 from .values import choice, choice_or_custom, count, number, switch
 
@@ -72,8 +72,9 @@ class NetworkSettings:
     )  # fmt: skip
     frame_stack: int = setting(1, count(1, 64), "latest observations that the encoder sees")
     core: str = setting(
-        "lstm", choice_or_custom(CORES), f"the memory: {', '.join(CORES)} or module:Class"
-    )
+        "lstm", cores.parse,
+        f"the memory: {cores.NAMES} or module:Class; a+b is side by side, and a,b stacked",
+    )  # fmt: skip
     hidden_size: int = setting(512, count(1, 8192), "units in the embedding, core and head")
     core_size: int | None = setting(
         None, count(1, 8192), "units in the core (default: the hidden size)", PLAIN_RNN
@@ -95,6 +96,22 @@ class NetworkSettings:
     q_head: str = setting(
         "scalar", choice(Q_HEADS), f"how a Q-value is held: {', '.join(Q_HEADS)}", SUITS_Q_HEAD
     )
+    extra_gammas: tuple[float, ...] = setting(
+        (), values.discounts, "further discounts, each with Q-values of its own: 0,0.9 or none",
+        Q_HEAD,
+    )  # fmt: skip
+    choose_gamma: bool = setting(
+        False, switch, "the policy takes the discount that scores best, and not always --gamma",
+        Condition("with --extra-gammas", lambda s: bool(s.extra_gammas) and Q_HEAD.holds(s)),
+    )  # fmt: skip
+    action_heads: str = setting(
+        "joint", choice(["joint", "parts"]),
+        "joint: a value for each combination of an action's parts; parts: a head for each part",
+        Condition(
+            f"{Q_HEAD.wording}, and without action masks",
+            lambda s: Q_HEAD.holds(s) and not s.action_masks,
+        ),
+    )  # fmt: skip
     latent_states: int = setting(32, count(1, 512), "states of the QMDP model", QMDP)
     latent_observations: int = setting(17, count(1, 512), "observations of the QMDP model", QMDP)
     learn_model: bool = setting(

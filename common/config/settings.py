@@ -6,7 +6,7 @@ from typing import Any
 
 from ..errors import DrqnError, suggestion
 from ..registry import ALGORITHMS, Algorithm
-from . import values
+from . import cores, values
 from .environment import EnvSettings
 from .learning import ActingSettings, LearningSettings, OptimizerSettings, ReplaySettings
 from .network import NetworkSettings
@@ -37,6 +37,25 @@ class Settings(
         return self.parts.on_policy
 
     @property
+    def gammas(self) -> tuple[float, ...]:
+        """The discounts that have Q-values, with --gamma first."""
+        return self.gamma, *self.extra_gammas
+
+    @property
+    def recalls_actions(self) -> bool:
+        return cores.TAKEN in cores.names(self.core)
+
+    @property
+    def packs(self) -> bool:
+        """Whether a batch's windows lie end to end, and not side by side."""
+        return self.window_start == "episode"
+
+    @property
+    def update_steps(self) -> int:
+        """About how many steps an update has in its loss."""
+        return self.batch_steps if self.packs else self.batch_size * self.trace_length
+
+    @property
     def epochs(self) -> int:
         """Updates on each batch."""
         return self.ppo_epochs if self.algorithm == "ppo" else 1
@@ -52,10 +71,11 @@ class Settings(
 
         A stored-state window can begin only where a chunk does. Half a trace makes such windows
         overlap, so that a cue and its reward share one wherever they fall in the episode. On-policy
-        windows lie end to end instead, so their chunks divide the trace.
+        and packed windows follow each other instead, so their chunks divide the trace.
         """
-        if self.on_policy:
-            lengths = (*range(16, 5, -1), *range(17, self.trace_length), self.trace_length)
+        if self.on_policy or self.packs:
+            best = 64 if self.packs else 16
+            lengths = (*range(best, 5, -1), *range(best + 1, self.trace_length), self.trace_length)
             return next(rows for rows in lengths if self.trace_length % rows == 0)
         if self.window_start != "stored":
             return 32
@@ -65,7 +85,7 @@ class Settings(
         """The user's modules that these settings refer to."""
         wrappers = (values.call(wrapper)[0] for wrapper in self.wrappers)
         task = () if network_only else (self.env, *wrappers, self.shaping)
-        paths = (*task, self.encoder, self.core)
+        paths = (*task, self.encoder, *cores.names(self.core))
         return [path.rpartition(":")[0].removesuffix(".py") for path in paths if ":" in path]
 
     def uses(self, name: str) -> bool:

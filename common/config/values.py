@@ -14,6 +14,7 @@ from decimal import Decimal, InvalidOperation
 from typing import Any
 
 Parser = Callable[[Any], Any]
+Call = tuple[str, list[Any], dict[str, Any]]  # a name, its arguments and its keywords
 
 IMPORT_PATH = r"\w+(?:\.\w+)*:\w+"
 SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
@@ -52,10 +53,30 @@ def number(low: float, high: float) -> Parser:
     return parse
 
 
+def discounts(value: object) -> tuple[float, ...]:
+    """Up to eight numbers such as `0,0.9`, largest first, or `none`."""
+    if str(value).strip().lower() == "none":
+        return ()
+    listed = value if isinstance(value, list | tuple) else str(value).split(",")
+    with suppress(ValueError):
+        if len(listed) <= 8:
+            return tuple(sorted(set(map(number(0, 0.9999), listed)), reverse=True))
+    raise ValueError("up to 8 numbers from 0 to 0.9999, written like 0,0.9, or none")
+
+
+def written(value: object) -> str:
+    """A clean value as a flag would give it."""
+    if isinstance(value, dict):
+        return json.dumps(value, separators=(",", ":"))
+    if isinstance(value, tuple) and all(isinstance(part, float) for part in value):
+        return ",".join(map(written, value)) or "none"
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
 def _quantity(value: object, units: Mapping[str, int], expected: str) -> float:
-    written = str(value).strip().lower()
-    digits = written.rstrip("abcdefghijklmnopqrstuvwxyz")
-    amount, unit = _decimal(digits), written[len(digits) :]
+    word = str(value).strip().lower()
+    digits = word.rstrip("abcdefghijklmnopqrstuvwxyz")
+    amount, unit = _decimal(digits), word[len(digits) :]
     if amount is None or unit not in units or not 0 < float(amount) * units[unit] < math.inf:
         raise ValueError(expected)
     return float(amount) * units[unit]
@@ -115,7 +136,7 @@ def choice_or_custom(options: Iterable[str]) -> Parser:
     return parse
 
 
-def call(written: str) -> tuple[str, list[Any], dict[str, Any]]:
+def call(written: str) -> Call:
     """The parts of `module:Name(1, size=2)`. Only literals are read, and nothing is run."""
     found = re.fullmatch(rf"\s*({IMPORT_PATH}|\w+)\s*(\(.*\))?\s*", written, re.DOTALL)
     with suppress(SyntaxError, TypeError, ValueError, RecursionError, MemoryError):

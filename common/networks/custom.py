@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ..config.network import NetworkSettings
+from ..config.values import Call
 from ..errors import DrqnError, wrap_errors
 from ..registry import load_custom
 from ..types import Spaces
@@ -15,9 +16,9 @@ from .encoders.base import Encoder
 DISAGREE = "with which actors and the learner would disagree"
 
 
-def _build(path: str, *arguments: object) -> nn.Module:
+def _build(path: str, *arguments: object, **keywords: object) -> nn.Module:
     with wrap_errors(f"Creating {path}"):
-        module = load_custom(path)(*arguments)
+        module = load_custom(path)(*arguments, **keywords)
     if not isinstance(module, nn.Module):
         raise DrqnError(f"{path} must give a torch.nn.Module.")
     for layer in module.modules():
@@ -73,15 +74,16 @@ class CustomCore(Core):
 
     needs_fp32 = True
 
-    def __init__(self, spaces: Spaces, settings: NetworkSettings) -> None:
-        module = _build(settings.core, settings.hidden_size)
-        with wrap_errors(f"Trying {settings.core}"), torch.no_grad():
-            super().__init__(int(module.state_size), settings.hidden_size)  # type: ignore[arg-type]
+    def __init__(self, named: Call, width: int) -> None:
+        path, arguments, keywords = named
+        module = _build(path, width, *arguments, **keywords)
+        with wrap_errors(f"Trying {path}"), torch.no_grad():
+            super().__init__(int(module.state_size), width)  # type: ignore[arg-type]
             self.module = module
             given = torch.zeros(3, 2, self.output_size), torch.zeros(2, self.state_size)
             if [part.shape for part in self.module(*given)] != [part.shape for part in given]:
                 raise ValueError("outputs and state must have the shapes of inputs and state")
-            _check_steady(settings.core, self._from_nothing, (3, 4, self.output_size))
+            _check_steady(path, self._from_nothing, (3, 4, self.output_size))
 
     def _from_nothing(self, windows: Tensor) -> Tensor:
         """The outputs from a zero state. [B, T, H] -> [B, T, H]."""

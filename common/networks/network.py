@@ -4,22 +4,18 @@ import torch
 from torch import Tensor, nn
 
 from ..config.settings import Settings
-from ..registry import CORES, ENCODERS, load_part
-from ..types import NO_ACTION, Spaces
-from .cores.base import Core, RollingWindow
-from .custom import CustomCore, CustomEncoder
+from ..registry import ENCODERS, load_part
+from ..types import ILLEGAL, NO_ACTION, Spaces
+from .actions import ActionParts, choices_of
+from .cores.base import Packing
+from .cores.build import make_core
+from .custom import CustomEncoder
 from .encoders.base import Encoder, blank_frame, symlog, visible_rows
 from .heads.base import Head, HeadOutput, dense
 from .precision import choose_dtype, computing_in
 from .units import RewardUnits
 
 CPU = torch.device("cpu")
-
-
-def make_core(spaces: Spaces, settings: Settings) -> Core:
-    kind = load_part(CORES[settings.core]) if settings.core in CORES else CustomCore
-    core: Core = kind(spaces, settings)
-    return RollingWindow(core, settings) if settings.core_window else core
 
 
 class Network(nn.Module):
@@ -30,10 +26,13 @@ class Network(nn.Module):
     """
 
     history_mask: Tensor  # [A + 1]: which of the previous action and reward the core sees
+    discount = 0  # the place among the settings' gammas of the one that its policy acts on
 
     def __init__(self, spaces: Spaces, settings: Settings, device: torch.device = CPU) -> None:
         super().__init__()
-        width, actions, name = settings.hidden_size, spaces.num_actions, settings.encoder
+        self.actions = ActionParts(choices_of(spaces, settings))
+        actions = self.actions.count * self.actions.width
+        width, name = settings.hidden_size, settings.encoder
         self.spaces, self.settings, self.device = spaces, settings, device
         self.dtype = choose_dtype(settings, spaces, device)
         kind = load_part(ENCODERS[name]) if name in ENCODERS else CustomEncoder
@@ -46,7 +45,7 @@ class Network(nn.Module):
         self.register_buffer("history_mask", torch.tensor(seen), persistent=False)
         self.core = make_core(spaces, settings)
         residual = settings.uses("head") and settings.head == "residual"
-        self._skips_core = residual or settings.core == "none"
+        self._skips_core = residual or settings.core in ("none", "taken")
         self.hidden = dense(width, width) if residual else nn.Identity()
         self.head: Head = load_part(settings.parts.head)(spaces, settings, self.core.output_size)
         self.reward_units = RewardUnits(settings.gamma) if settings.normalize_rewards else None
@@ -70,17 +69,39 @@ class Network(nn.Module):
         return embedding.float()
 
     def forward(
-        self, embedding: Tensor, prev_action: Tensor, prev_reward: Tensor, state: Tensor
+        self,
+        embedding: Tensor,
+        prev_action: Tensor,
+        prev_reward: Tensor,
+        state: Tensor,
+        packing: Packing | None = None,
     ) -> tuple[HeadOutput, Tensor]:
-        """The head's output and the last state, from [T, B, H], [T, B], [T, B] and [B, S]."""
+        """The head's output and the last state, from [T, B, H], [T, B], [T, B] and [B, S].
+
+        With a `packing` B is 1, the state is that of each window, and it comes back unchanged.
+        """
         if self.reward_units and "reward" in self.settings.core_inputs:
             prev_reward = self.reward_units(prev_reward) * (prev_action != NO_ACTION)
-        actions = torch.arange(self.spaces.num_actions, device=self.device)
-        history = torch.cat([prev_action[..., None] == actions, symlog(prev_reward)[..., None]], -1)
+        history = torch.cat([self.actions.one_hot(prev_action), symlog(prev_reward)[..., None]], -1)
         inputs = embedding + self.history(history * self.history_mask)
         # A GPU gains little from bf16 here, and cuDNN would turn it into fp16.
         dtype = self.dtype if inputs.is_cpu and not self.core.needs_fp32 else torch.float32
         with computing_in(dtype, self.device):
-            memory, state = self.core(inputs.to(dtype), prev_action, state)
+            if packing is None:
+                memory, state = self.core(inputs.to(dtype), prev_action, state)
+            else:
+                rows = inputs.squeeze(1).to(dtype), prev_action.squeeze(1)
+                memory = self.core.packed(*rows, state, packing)[:, None]
+            taken = []
+            if (surplus := memory.shape[-1] - self.core.output_size) > 0:
+                memory, *taken = memory.split([self.core.output_size, surplus], -1)
             hidden = self.hidden(memory + embedding if self._skips_core else memory)
-        return self.head(hidden.float(), memory, embedding), state  # bf16 would blur close actions
+        hidden = hidden.float()  # bf16 would blur close actions
+        output = self.head(torch.cat([hidden, *taken], -1) if taken else hidden, memory, embedding)
+        return self._without_surplus(output) if self.actions.uneven else output, state
+
+    def _without_surplus(self, output: HeadOutput) -> HeadOutput:
+        """Rules out the values that a part has only because another part has more."""
+        values = output.action_values.unflatten(1, (-1, self.actions.count))
+        values = torch.where(self.actions.exists(), values, ILLEGAL)
+        return HeadOutput(values.flatten(1, 2), output.extras)

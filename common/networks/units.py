@@ -115,9 +115,7 @@ class RewardUnits(nn.Module):
     def offset_at(self, t: Tensor) -> Tensor:
         return self.offset * (t < self.steps)
 
-    def offsets_from(self, t: Tensor) -> Tensor:
+    def offsets_from(self, t: Tensor, gamma: Tensor) -> Tensor:
         """The discounted sum of the offsets from step `t` on."""
         left = (self.steps - t).clamp(min=0).double()
-        return self.offset * (
-            (1 - self._gamma**left) / (1 - self._gamma) if self._gamma < 1 else left
-        )
+        return self.offset * torch.where(gamma < 1, (1 - gamma**left) / (1 - gamma), left)

@@ -21,11 +21,11 @@ def unscale(y: Tensor) -> Tensor:
 
 
 def true_values(
-    q: Tensor, t: Tensor, settings: LearningSettings, units: RewardUnits | None
+    q: Tensor, t: Tensor, gamma: Tensor, settings: LearningSettings, units: RewardUnits | None
 ) -> Tensor:
     """A network's values at step `t` of an episode, as discounted sums of the rewards."""
     values = (unscale(q) if settings.rewards == "rescaled" else q) / settings.reward_scale
     if units is None:
         return values
     gain = units.gain.detach()
-    return (values / gain).where(gain > 0, 0) + units.offsets_from(t).float()
+    return (values / gain).where(gain > 0, 0) + units.offsets_from(t, gamma).float()

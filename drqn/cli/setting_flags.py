@@ -61,5 +61,5 @@ def _default(name: str, shown: Settings) -> str:
         return f" (applies only {needs.wording})"
     if name in ("run_dir", "redis_url") or (value := getattr(shown, name)) in (None, {}, ()):
         return ""
-    written = str(value).lower() if isinstance(value, bool) else str(value)
+    written = str(value).lower() if isinstance(value, bool) else values.written(value)
     return f" (default: {written.replace('%', '%%')})"

@@ -83,6 +83,7 @@ def make_actor(spec: WorkerSpec, index: int, attempt: int = 1) -> "Actor":
     network = restored_network(spec.spaces, settings, None)
     chunks = chunk_spec(spec.spaces, settings, network.core)
     shaping = find_shaping(settings, spec.factory)
+    rows = [env for env in env_ids for _ in range(network.actions.count)]  # of the values
     return Actor(
         index,
         settings,
@@ -91,7 +92,7 @@ def make_actor(spec: WorkerSpec, index: int, attempt: int = 1) -> "Actor":
         ChunkBuilder(identity, count, chunks, Shaper(shaping, chunks) if shaping else None),
         ReplayWriter(store, *identity),
         WeightSubscriber(store, spec.weight_carrier()),
-        load_part(settings.parts.selector)(settings, env_ids, rng),
+        load_part(settings.parts.selector)(settings, rows, rng),
     )
 
 
@@ -101,7 +102,7 @@ def make_learner(spec: WorkerSpec, tensors: bytes) -> "Learner":
 
     from ..common.networks.precision import set_up_gpu
     from ..common.networks.storage import chunk_spec
-    from ..learner.batch import BatchBuilder
+    from ..learner.batch_builder import BatchBuilder
     from ..learner.graphs import GraphedUpdate
     from ..learner.learner import Learner
     from ..learner.prefetch import Prefetcher

@@ -6,31 +6,46 @@ import os
 import warnings
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..actors.environments.actions import part_values
 from ..common.errors import DrqnError, wrap_errors
+from ..common.networks.actions import ActionParts
 from ..common.networks.one_step import OneStep
 from ..common.types import ILLEGAL
 from .saved import load_network
 
 INPUTS = ("obs", "prev_action", "prev_reward", "state", "action_mask")
-OUTPUTS = ("action", "q", "next_state")
+OUTPUTS = ("action", "q", "next_state", "env_action")
 SIGNATURE = b"observation_space"  # a key of the metadata
 
 
 class Greedy(nn.Module):
-    """One step of a policy, with its greedy action."""
+    """One step of a policy, with its greedy action, which for a Box it also gives as numbers."""
+
+    values: Tensor  # [P, A]: the environment's number for each value of each part
 
     def __init__(self, step: OneStep) -> None:
         super().__init__()
-        self.step = step
+        spaces, self.step = step.network.spaces, step
+        self.translates = "low" in spaces.joint or step.network.actions.count > 1
+        if self.translates:
+            self.parts, self._shape = ActionParts(spaces.part_sizes), np.shape(spaces.joint["n"])
+            self.register_buffer("values", torch.from_numpy(part_values(spaces)))
 
-    def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         q, state = self.step(*inputs[:4])
         for action_mask in inputs[4:]:
             q = torch.where(action_mask, q, ILLEGAL)
-        return q.argmax(1), q, state
+        heads = self.step.network.actions
+        action = heads.join(q.argmax(1))
+        outputs = action, q.reshape(-1, heads.count, heads.width) if heads.count > 1 else q, state
+        if not self.translates:
+            return outputs
+        places = self.parts.split(action) + self.parts.width * torch.arange(self.parts.count)
+        return *outputs, self.values.flatten()[places].reshape(-1, *self._shape)
 
 
 def export(
@@ -62,10 +77,10 @@ def export(
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # of packages that we do not use
     with wrap_errors(f"Exporting to {target}"), warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            Greedy(step).eval(),
+            greedy := Greedy(step).eval(),
             tuple(example),
             input_names=INPUTS[: len(example)],
-            output_names=OUTPUTS,
+            output_names=OUTPUTS[: 3 + greedy.translates],
             dynamic_shapes=(tuple({0: batch} for _ in example),),
             verbose=False,
         )

@@ -9,9 +9,11 @@ from statistics import fmean
 
 from msgspec.structs import replace
 
+from ..common.config.settings import Settings
+from ..common.discounts import DiscountChooser
 from ..common.interfaces import WorkReport
 from ..common.log import log_once
-from ..common.types import ActorReport, LearnerReport, Progress, ReplayReport
+from ..common.types import ActorReport, LearnerReport, Progress, ReplayReport, Score
 from .metrics import Row
 
 RECENT_EPISODES = 100
@@ -32,12 +34,19 @@ def ratio(amount: float, per: float) -> float | None:
 class Monitor:
     """Keeps a run's counters from `before` on, and makes rows of metrics."""
 
-    def __init__(self, before: Progress, started: float, recent: float = RECENT_SECONDS) -> None:
+    def __init__(
+        self,
+        before: Progress,
+        started: float,
+        recent: float = RECENT_SECONDS,
+        discounts: DiscountChooser | None = None,
+    ) -> None:
+        self.discounts = discounts or DiscountChooser(Settings())
         self._started, self._recent = started - before.wall_seconds, recent
         self.replay, self._updates = ReplayReport(before), before.updates
         self.faults = 0  # in this call
         self._learning_rate: float | None = None
-        self._scores: deque[tuple[float, int]] = deque(maxlen=RECENT_EPISODES)
+        self._scores = [deque[Score](maxlen=RECENT_EPISODES) for _ in self.discounts.gammas]
         self._played, self._reward = 0, 0.0  # since the last row
         self._reward_mean: float | None = None
         self._first_step, self._scores_count_from = before.env_steps, math.inf
@@ -54,7 +63,9 @@ class Monitor:
             match report := work.report:
                 case ActorReport():
                     self._actors[report.index] = report
-                    self._scores += report.scores
+                    self.discounts.record(report.scores)
+                    for score in report.scores:
+                        self._scores[score.discount].append(score)
                     self._played += report.steps
                     self._reward += report.reward
                 case LearnerReport():
@@ -83,7 +94,7 @@ class Monitor:
     def score(self) -> float | None:
         """The actors' mean score, or None while it would rest on few episodes."""
         scores = self._fair_scores()
-        return _mean(score for score, _ in scores) if len(scores) == RECENT_EPISODES else None
+        return _mean(score.value for score in scores) if len(scores) == RECENT_EPISODES else None
 
     def row(self) -> Row:
         progress, actors, busy = self.progress(), self._actors.values(), self._busy_shares()
@@ -94,10 +105,11 @@ class Monitor:
             "episodes": progress.episodes,
             "wall_seconds": round(progress.wall_seconds, 2),
             "steps_per_second": ratio(steps_now - steps_then, now - then),
-            "actor_return_mean": _mean(score for score, _ in self._fair_scores()),
-            "actor_length_mean": _mean(length for _, length in self._fair_scores()),
+            "actor_return_mean": _mean(score.value for score in self._fair_scores()),
+            "actor_length_mean": _mean(score.length for score in self._fair_scores()),
             "actor_reward_mean": self._reward_mean,
             "epsilon": _mean(actor.epsilon for actor in actors if actor.epsilon is not None),
+            **self.discounts.metrics(),
             "learning_rate": self._learning_rate,
             **{name: ratio(total, self._summed) for name, total in self._sums.items()},
             "replay_ratio": ratio(progress.loss_steps, progress.learning_steps),
@@ -125,8 +137,10 @@ class Monitor:
             wait = (now - self._first_step) * (scored < envs)
             self._scores_count_from = min(self._scores_count_from, now + wait)
 
-    def _fair_scores(self) -> Collection[tuple[float, int]]:
-        return self._scores if self.replay.progress.env_steps >= self._scores_count_from else ()
+    def _fair_scores(self) -> Collection[Score]:
+        """The latest episodes of the policy's discount, once they count."""
+        counts = self.replay.progress.env_steps >= self._scores_count_from
+        return self._scores[self.discounts.best] if counts else ()
 
     def _busy_shares(self) -> dict[str, float]:
         shares = {}

@@ -45,7 +45,11 @@ class SavedRun:
         """The delivered policy, in fp32 so that it makes the same choices on any processor."""
         settings = replace(self.settings, precision="fp32", store_features=False)
         weights = policy_weights(self.checkpoint.tensors)
-        return restored_network(self.checkpoint.header.spaces, settings, weights)
+        network = restored_network(self.checkpoint.header.spaces, settings, weights)
+        network.discount = self.checkpoint.header.discount
+        if network.discount >= len(settings.gammas):
+            raise DrqnError("The checkpoint's policy acts on a discount that its run lacks.")
+        return network
 
 
 def open_run(run_dir: Place, checkpoint: str, needs_env: bool = False) -> SavedRun:

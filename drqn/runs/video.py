@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from PIL import Image, ImageDraw, ImageFont
 
-from ..actors.agent import Agent, Choice
+from ..actors.agent import Agent
 from ..actors.environments.factory import EnvFactory
 from ..actors.environments.flicker import FlickeringEnv
 from ..actors.environments.rendering import RenderingEnv
@@ -62,7 +62,8 @@ def _frames(
             shown = forgetful(inputs) if wipe_memory else inputs
             choice = agent.choose(shown, settings.eval_epsilon, rng)
             truth = _picture(renderer.clear, spaces) if screen is None else Image.fromarray(screen)
-            bars = _bars(choice, _in_rewards(choice.q[0], step, network))
+            taken = network.actions.split(torch.from_numpy(choice.actions))[0, 0].item()
+            bars = _bars(choice.q[0], int(taken), _in_rewards(choice.q[0], step, network))
             values = "logits" if network.head.is_policy else "Q-values"
             captions = f"step {step}, score {score:g}", "what the agent saw", values
             yield _compose([truth, _picture(inputs.obs[0], spaces), bars], captions)
@@ -73,7 +74,8 @@ def _frames(
 def _in_rewards(q: Array, step: int, network: Network) -> Array:
     if network.head.is_policy:
         return q
-    given = torch.from_numpy(q), torch.tensor(step)
+    gamma = network.settings.gammas[network.discount]
+    given = torch.from_numpy(q), torch.tensor(step), torch.tensor(gamma, dtype=torch.float64)
     return true_values(*given, network.settings, network.reward_units).numpy()
 
 
@@ -92,15 +94,15 @@ def _picture(obs: Array, spaces: Spaces) -> Image.Image:
     return Image.fromarray((cells if cells.shape[2] == 3 else cells.max(2)).astype(np.uint8))
 
 
-def _bars(choice: Choice, values: Array) -> Image.Image:
+def _bars(q: Array, taken: int, values: Array) -> Image.Image:
     """A bar chart of the best legal actions. Bars span the range of the values, often close."""
-    q, image = choice.q[0], Image.new("RGB", (SIDE, SIDE), BACKGROUND)
+    image = Image.new("RGB", (SIDE, SIDE), BACKGROUND)
     shown = sorted(a for a in np.argsort(-q)[:MOST_BARS] if q[a] > ILLEGAL)
     low, spread = q[shown].min(), np.ptp(q[shown]) or 1
     draw, height = ImageDraw.Draw(image), min(26, SIDE // len(shown))
     for row, action in enumerate(shown):
         top, length = row * height, 4 + (SIDE - 96) * (q[action] - low) / spread
-        colour = CHOSEN if action == choice.actions[0] else BAR
+        colour = CHOSEN if action == taken else BAR
         draw.rectangle((32, top + 1, 32 + length, top + height - 2), colour)
         draw.text((0, top + height / 2), str(action), INK, FONT, "lm")
         draw.text((SIDE - 1, top + height / 2), f"{values[action]:.4g}", INK, FONT, "rm")

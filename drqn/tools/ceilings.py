@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from ..actors.environments.actions import env_actions
+from ..actors.environments.actions import ActionWriter
 from ..actors.environments.flicker import FlickeringEnv
 from ..actors.environments.vector import GymVectorEnv
 from ..actors.exploration import random_actions
@@ -25,7 +25,7 @@ def bare_seconds(envs: FlickeringEnv, rng: np.random.Generator) -> float:
     vector_env = envs.vector_env
     actions = random_actions(envs.count, envs.spaces.num_actions, rng, vector_env.action_mask)
     if isinstance(vector_env, GymVectorEnv) and vector_env.action_mask is None:
-        chosen = list(env_actions(envs.spaces, actions))
+        chosen = list(ActionWriter(envs.spaces)(actions))
         began = time.perf_counter()
         for env, action in zip(vector_env.envs, chosen, strict=True):
             if any(env.step(action)[2:4]):

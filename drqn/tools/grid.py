@@ -15,6 +15,7 @@ from typing import Any
 
 from ..common.config.rules import Scope, flag
 from ..common.config.settings import Settings, parse_value
+from ..common.config.values import written
 from ..common.errors import DrqnError, IgnoredSettingError
 from ..common.types import Profile
 from ..runs.config import read_config
@@ -52,10 +53,10 @@ class Cell:
         for name, value in (self.flags | {"run_dir": self.folder.path}).items():
             if isinstance(value, bool):
                 words.append(flag(name if value else f"no_{name}"))
-            elif isinstance(value, tuple):
+            elif name == "wrappers":
                 words += [flag(name), *value]
             elif name != "redis_url":
-                words.append(f"{flag(name)}={_written(value)}")
+                words.append(f"{flag(name)}={written(value)}")
         return words
 
     def summary(self) -> dict[str, Any]:
@@ -64,14 +65,8 @@ class Cell:
         return {}
 
 
-def _written(value: object) -> str:
-    if isinstance(value, dict):
-        return json.dumps(value, separators=(",", ":"))
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
-
-
 def _folder_name(values: Values) -> str:
-    plain = ",".join(f"{name.replace('_', '-')}={_written(v)}" for name, v in values.items())
+    plain = ",".join(f"{name.replace('_', '-')}={written(v)}" for name, v in values.items())
     safe = re.sub(r"[^\w.,=+-]+", "_", plain, flags=re.ASCII)[:150]
     return safe if safe == plain else f"{safe}-{hashlib.sha256(plain.encode()).hexdigest()[:8]}"
 
@@ -171,4 +166,4 @@ def _placed(cells: list[Cell], parent: Path) -> list[Cell]:
 
 def _distinct(name: str, values: Sequence[object]) -> list[Any]:
     parsed = (parse_value(name, value) for value in values)
-    return list({_written(value): value for value in parsed}.values())
+    return list({written(value): value for value in parsed}.values())

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ..actors.environments.actions import BINS
 from ..common.config.settings import Settings
 from ..common.config.values import call
 from ..common.errors import DrqnError
 from ..common.log import log_once
-from ..common.types import Profile
+from ..common.types import MOST_ACTIONS, Profile
 
 MOST_ISOLATED = 8  # environments by default, where each takes a process
 # Gymnasium's wrappers that keep statistics in each copy, and the settings that do their work.
@@ -48,7 +49,9 @@ def _lost_statistics(wrapper: str) -> DrqnError:
 def needs_of(profile: Profile, num_envs: int, isolates: bool) -> dict[str, Any]:
     """Settings that take the place of a preset's."""
     fewer = {"num_envs": min(num_envs, MOST_ISOLATED)} if isolates else {}
-    return {"action_masks": profile.offers_masks} | fewer
+    bins = {"action_bins": BINS} if "low" in profile.spaces.joint else {}
+    parts = {"action_heads": "parts"} if profile.spaces.num_actions > MOST_ACTIONS else {}
+    return {"action_masks": profile.offers_masks} | fewer | bins | parts
 
 
 def check_suits(settings: Settings, profile: Profile) -> None:
@@ -56,6 +59,8 @@ def check_suits(settings: Settings, profile: Profile) -> None:
         raise _lost_statistics(profile.normalizer)
     if settings.action_masks and not profile.offers_masks:
         raise DrqnError(f"--action-masks is on, but {settings.env} gives no mask in random play.")
+    if settings.action_bins and "low" not in profile.spaces.joint:
+        raise DrqnError("--action-bins would be ignored: it applies only to Box actions.")
 
 
 def problems(profile: Profile) -> Iterator[str]:

@@ -96,7 +96,9 @@ class Driver:
     def _checkpoint(self) -> Checkpoint:
         tensors = load(self._runner.snapshot(lambda: self._caught.older_than(LEARNER_SECONDS)))
         progress, score = self._monitor.progress(), self._monitor.score()
-        return Checkpoint(replace(self._header, progress=progress, score=score), tensors)
+        discount = self._monitor.discounts.best
+        header = replace(self._header, progress=progress, score=score, discount=discount)
+        return Checkpoint(header, tensors)
 
     def _save_any_record(self) -> None:
         began, score = time.monotonic(), self._monitor.score()

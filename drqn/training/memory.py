@@ -11,7 +11,7 @@ import psutil
 from ..common.codec import ChunkEncoder
 from ..common.config.settings import Settings
 from ..common.errors import DrqnError
-from ..common.networks.network import make_core
+from ..common.networks.cores.build import make_core
 from ..common.networks.storage import chunk_spec, stored_spaces
 from ..common.types import Profile, Spaces, not_blank
 from ..replay_server.index import CHUNK_OVERHEAD
@@ -45,7 +45,8 @@ def _gigabytes(size: float) -> str:
 def check_working_memory(spaces: Spaces, settings: Settings, memory: int) -> None:
     stored = stored_spaces(spaces, settings)
     frame = math.prod(stored.obs_shape) * stored.obs_dtype.itemsize
-    rows = settings.batch_size * (settings.burn_in + settings.trace_length)
+    rows = settings.update_steps + settings.batch_size * settings.burn_in
+    rows += settings.trace_length * settings.packs  # the window that fills a batch is taken whole
     row = settings.frame_stack * frame + 16 * settings.hidden_size * max(1, settings.core_window)
     model = settings.latent_states**2 * (rows + spaces.num_actions) * (settings.core == "qmdp")
     actors = 1 if settings.address else settings.num_actors  # on this machine
@@ -55,7 +56,7 @@ def check_working_memory(spaces: Spaces, settings: Settings, memory: int) -> Non
     needs = {
         "--num-actors": 0 if settings.serial else actors * actor_bytes(settings),
         "--num-envs": actors * len(settings.envs_of(0)) * env,
-        "--batch-size or --trace-length": 4 * rows * row,
+        f"--batch-{'steps' if settings.packs else 'size'} or --trace-length": 4 * rows * row,
         "--hidden-size": 4 * WEIGHT_COPIES * inputs * settings.hidden_size,
         "--latent-states": 16 * model,
     }
@@ -82,7 +83,7 @@ def replay_step_bytes(profile: Profile, settings: Settings) -> float:
     frame = sum(len(encode(nothing, part, nothing)) for part in parts) / len(frames)
     endings = len(profile.lengths) / len(profile.rewards)
     state = spec.state.itemsize * spec.state_size
-    mask = settings.action_masks * math.ceil(profile.spaces.num_actions / 8)
+    mask = settings.action_masks * -(-profile.spaces.num_actions // 8)
     row = (1 - settings.flicker) * frame + spec.row.itemsize + mask
     return (1 + endings) * row + (1 / settings.chunk_length + endings) * (state + CHUNK_OVERHEAD)
 

@@ -51,7 +51,7 @@ def _useful_actors(settings: Settings, step_seconds: float, on_gpu: bool) -> int
         return max(1, settings.num_envs // settings.envs_per_actor)
     useful = settings.num_envs * min(1, step_seconds / ACTOR_OVERHEAD_SECONDS)
     if settings.replay_ratio and not settings.on_policy:
-        steps_an_update = settings.batch_size * settings.trace_length / settings.replay_ratio
+        steps_an_update = settings.update_steps / settings.replay_ratio
         most_steps = MOST_UPDATES_A_SECOND[on_gpu] * steps_an_update
         useful = min(useful, most_steps * MOST_ACTING_COST * step_seconds)
     return max(1, math.ceil(useful))

@@ -11,7 +11,7 @@ from ..common.codec import ChunkDecoder
 from ..common.errors import DrqnError, wrap_errors
 from ..common.log import log
 from ..common.networks.build import first_network
-from ..common.networks.network import make_core
+from ..common.networks.cores.build import make_core
 from ..common.networks.storage import chunk_spec
 from ..common.networks.threads import one_thread
 from ..common.networks.weights import acting_weights, host_copy

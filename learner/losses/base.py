@@ -38,17 +38,21 @@ class Loss:
         """The loss of the two networks' outputs along the batch's T + 1 rows."""
         raise NotImplementedError
 
+    def gammas(self, batch: Batch) -> Tensor:
+        """The discount of each column. [B]."""
+        return self.head.gammas.repeat(len(batch.weight) // self.head.columns)
+
     @torch.no_grad()
     def returns(self, values: Tensor, batch: Batch) -> Tensor:
         """The returns [T, B] from the rows' values [T + 1, B], both in the network's own scale."""
         settings, rescaled = self.settings, self.settings.rewards == "rescaled"
-        n_step = settings.returns == "n-step"
+        n_step, gamma = settings.returns == "n-step", self.gammas(batch)
         returns = multistep_returns(
-            self._rewards(batch),
-            ~batch.terminated * settings.gamma,
+            self._rewards(batch, gamma),
+            ~batch.terminated * gamma,
             unscale(values) if rescaled else values,
             batch.valid,
-            settings.gamma * (1 if n_step else settings.td_lambda),
+            gamma * (1 if n_step else settings.td_lambda),
             settings.n_step if n_step else len(batch.valid),
         )
         return (rescale(returns) if rescaled else returns).float()
@@ -59,11 +63,15 @@ class Loss:
         if (expectile := self.settings.expectile) != 0.5:
             losses = losses * torch.where(errors > 0, 2 * expectile, 2 - 2 * expectile)
         loss = mean_of_steps(losses * batch.weight, batch)
-        in_rewards = true_values(values.detach(), batch.t, self.settings, self._units)
-        metrics = {"td_loss": loss, "q_mean": mean_of_steps(in_rewards, batch)}
+        first = slice(None), slice(None, None, self.head.columns)  # the columns of --gamma
+        given = values.detach()[first], batch.t[first], self.head.gammas[0]
+        in_rewards = torch.where(
+            batch.valid[first], true_values(*given, self.settings, self._units), 0
+        )
+        metrics = {"td_loss": loss, "q_mean": in_rewards.sum() / batch.valid[first].sum()}
         return LossOutput(loss, window_priorities(errors, batch.valid), metrics)
 
-    def _rewards(self, batch: Batch) -> Tensor:
+    def _rewards(self, batch: Batch, gamma: Tensor) -> Tensor:
         settings, rewards, units = self.settings, batch.trace.prev_reward[1:], self._units
         scale, bonus = settings.reward_scale, batch.extras.get("bonus", 0)
         if settings.rewards == "clipped":
@@ -71,6 +79,6 @@ class Loss:
         if units is None:
             return scale * rewards + scale * bonus
         rewards = torch.where(batch.valid, rewards - units.offset_at(batch.t) + bonus, 0)
-        rewards = rewards - batch.terminated * settings.gamma * units.offsets_from(batch.t + 1)
+        rewards = rewards - batch.terminated * gamma * units.offsets_from(batch.t + 1, gamma)
         units.complete(rewards)
         return scale * units.gain * rewards

@@ -11,6 +11,12 @@ from .returns import double_q_values
 LARGEST_GAP = 0.3  # that advantage learning widens; past it, noise no longer swaps two actions
 
 
+def _shared(values: Tensor, targets: Tensor, parts: int) -> Tensor:
+    """Targets [T, B] that make an action's value the mean of its parts' (Seyde et al., 2023)."""
+    errors = (targets - values).unflatten(1, (-1, parts))
+    return values + errors.mean(-1, keepdim=True).expand_as(errors).flatten(1)
+
+
 class QLoss(Loss):
     """Fits the value of each action taken to its target, by the head's own measure of distance."""
 
@@ -18,8 +24,10 @@ class QLoss(Loss):
         assert target is not None
         q, actions = online.action_values, batch.actions
         targets = torch.where(batch.valid, self.targets(q, target.action_values, batch), 0)
-        losses = self.head.losses(online, actions, targets)
-        return self.fit(of_actions(q, actions), targets, losses, batch)
+        values = of_actions(q, actions)
+        if self.head.parts > 1:
+            targets = _shared(values.detach(), targets, self.head.parts)
+        return self.fit(values, targets, self.head.losses(online, actions, targets), batch)
 
     def targets(self, online: Tensor, target: Tensor, batch: Batch) -> Tensor:
         """The targets [T, B], from both networks' Q-values [T + 1, B, A]."""

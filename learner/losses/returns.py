@@ -3,38 +3,44 @@
 import torch
 from torch import Tensor
 
+from ...common.networks.scan import reverse_scan_
+
 
 def double_q_values(online: Tensor, target: Tensor) -> Tensor:
     """The target network's value of the online network's choice. [T, B, A] -> [T, B]."""
     return target.gather(-1, online.argmax(-1, keepdim=True)).squeeze(-1)
 
 
-def discounted_sums(terms: Tensor, decay: float, horizon: int) -> Tensor:
+def discounted_sums(terms: Tensor, valid: Tensor, decay: Tensor | float, horizon: int) -> Tensor:
     """At each t, the sum of decay**k × terms[t + k] for k below `horizon`. [T, B] -> [T, B].
 
-    It is a reverse scan, in which each pass doubles the reach of the sums.
+    A sum stops at the first step that is not `valid`, where another window may follow.
     """
-    sums, reach = terms.clone(), 1
-    while reach < len(terms):
-        sums[:-reach] += decay**reach * sums[reach:]
-        reach *= 2
+    sums = reverse_scan_(valid.roll(1, 0).to(terms.dtype) * decay, torch.where(valid, terms, 0))
     if horizon < len(terms):
-        sums[:-horizon] -= decay**horizon * sums[horizon:]
+        breaks = (~valid).cumsum(0)
+        unbroken = valid[:-horizon] & (breaks[:-horizon] == breaks[horizon:])
+        sums[:-horizon] -= decay**horizon * sums[horizon:] * unbroken
     return sums
 
 
 def multistep_returns(
-    rewards: Tensor, discounts: Tensor, values: Tensor, valid: Tensor, decay: float, horizon: int
+    rewards: Tensor,
+    discounts: Tensor,
+    values: Tensor,
+    valid: Tensor,
+    decay: Tensor | float,
+    horizon: int,
 ) -> Tensor:
     """Each value plus the discounted TD errors that follow it within the window.
 
     With a decay of γλ and a horizon of T this is Peng's Q(λ), and with γ and n the n-step return.
-    `values` is [T + 1, B]; the other inputs and the result are [T, B]. The sum is in float64,
-    because the values cancel in it.
+    `values` is [T + 1, B] and a decay [B]; the other inputs and the result are [T, B]. The sum is
+    in float64, because the values cancel in it.
     """
     values = values.double()
     errors = rewards + discounts * values[1:] - values[:-1]
-    return values[:-1] + discounted_sums(torch.where(valid, errors, 0), decay, horizon)
+    return values[:-1] + discounted_sums(errors, valid, decay, horizon)
 
 
 def window_priorities(errors: Tensor, valid: Tensor) -> Tensor:

@@ -1,10 +1,20 @@
 """The interface of a core, and the rolling window, which wraps one."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ...config.network import NetworkSettings
+
+
+class Packing(NamedTuple):
+    """Where W windows lie among N rows, end to end. Rows that belong to none have the age 0."""
+
+    window: Tensor  # [N]
+    age: Tensor  # [N]: the row's place in its window
+    rows: Tensor  # [L, W]: those of each window, and past its end any other
 
 
 class Core(nn.Module):
@@ -17,6 +27,7 @@ class Core(nn.Module):
 
     stored_as: type[np.floating] = np.float16  # the type in which replay holds a state
     needs_fp32 = False  # whether bf16 is too coarse for it
+    needs_block = False  # whether it works only within a residual block, even on its own
     zero_state: Tensor
 
     def __init__(self, state_size: int, output_size: int) -> None:
@@ -27,6 +38,23 @@ class Core(nn.Module):
     def initial_state(self) -> Tensor:
         """The state [S] with which an episode begins. It may depend on weights that train."""
         return self.zero_state
+
+    def packed(
+        self, inputs: Tensor, prev_action: Tensor, state: Tensor, packing: Packing
+    ) -> Tensor:
+        """The outputs [N, O] of packed rows [N, H] and [N], from each window's state [W, S].
+
+        This sets the windows side by side. A core that can begin afresh at any row need not.
+        """
+        outputs: Tensor = self(gather_rows(inputs, packing.rows), prev_action[packing.rows], state)[
+            0
+        ]
+        return gather_rows(outputs.flatten(0, 1), packing.age * len(state) + packing.window)
+
+
+def gather_rows(table: Tensor, index: Tensor) -> Tensor:
+    """`table[index]`, with a gradient that is quicker and the same in every run."""
+    return table.index_select(0, index.flatten()).unflatten(0, index.shape)
 
 
 class RollingWindow(Core):
