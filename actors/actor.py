@@ -7,8 +7,8 @@ import numpy as np
 from safetensors.torch import load
 
 from ..common.config.settings import Settings
-from ..common.discounts import DiscountChooser
 from ..common.interfaces import ChunkSink, WeightSource
+from ..common.policy_choice import PolicyChooser
 from ..common.timers import timed
 from ..common.types import ActorReport, Score
 from .agent import Agent
@@ -38,8 +38,8 @@ class Actor:
         self._replay, self._weights = replay, weights
         self._version = -1
         self._scores: list[Score] = []
-        self._discounts = DiscountChooser(settings)
-        agent.discounts = self._discounts.draw(envs.count, selector.rng)
+        self._chooser = PolicyChooser(settings)
+        agent.policies = self._chooser.draw(envs.count, selector.rng)
         self._scored = np.zeros(envs.count, bool)
         self._reward, self._reported = 0.0, 0
         self.steps = 0  # played so far
@@ -62,7 +62,7 @@ class Actor:
             played += self._envs.count
             if not self._settings.serial and time.monotonic() - began > LONGEST_ROUND:
                 break
-        self._discounts.record(self._scores[scored:])
+        self._chooser.record(self._scores[scored:])
         self._replay.write(self._builder.take(), played)
 
     def report(self) -> ActorReport:
@@ -94,8 +94,9 @@ class Actor:
             self._score(finished)
 
     def _score(self, finished: FinishedEpisodes) -> None:
-        """Records the episodes, and draws the discounts that play the next."""
-        acting = self._agent.discounts
+        """Records the episodes, and draws the policies that play the next."""
+        acting = self._agent.policies
+        counts = self._selector.scored.reshape(self._envs.count, -1)[finished.envs, 0]
         fields = finished.returns, finished.lengths, acting[finished.envs]
-        self._scores += map(Score, *(field.tolist() for field in fields))
-        acting[finished.envs] = self._discounts.draw(len(finished.envs), self._selector.rng)
+        self._scores += map(Score, *(field[counts].tolist() for field in fields))
+        acting[finished.envs] = self._chooser.draw(len(finished.envs), self._selector.rng)

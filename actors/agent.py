@@ -30,7 +30,7 @@ class Agent:
         cast_for_inference(network)
         self._step, self._samples = OneStep(accelerate(network)), network.head.is_policy
         self._memory, self._parts = self._step.empty_memory(count), network.actions
-        self.discounts = np.full(count, network.discount)  # the one that each environment acts on
+        self.policies = np.full(count, network.policy)  # the one that each environment follows
 
     @property
     def state(self) -> Array:
@@ -53,7 +53,7 @@ class Agent:
             torch.from_numpy, (inputs.obs, inputs.prev_action, inputs.prev_reward)
         )
         q, before, self._memory = self._step.advance(frames, action, reward, self._memory)
-        values = q.numpy()[np.arange(len(q)), self.discounts].reshape(-1, q.shape[-1])
+        values = q.numpy()[np.arange(len(q)), self.policies].reshape(-1, q.shape[-1])
         if inputs.action_mask is not None:
             values = np.where(inputs.action_mask, values, ILLEGAL)
         return values, before.numpy()

@@ -1,6 +1,8 @@
 """Action selectors: ε-greedy with a schedule of ε, and sampling from a policy."""
 
+import zlib
 from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +46,7 @@ class Selector:
         self, settings: ActingSettings, env_ids: Iterable[int], rng: np.random.Generator
     ) -> None:
         self.settings, self.env_ids, self.rng = settings, np.fromiter(env_ids, int), rng
+        self.scored = np.ones(len(self.env_ids), bool)  # whose episodes count in the actors' score
 
     def follow(self, env_steps: int, episodes: int) -> None:
         """Takes in the whole run's counts of steps and finished episodes, before each round."""
@@ -61,6 +64,23 @@ class SoftmaxSelector(Selector):
         return Selection(actions, {"log_prob": log_prob})
 
 
+class Rarity:
+    """Counts of observations, by a hash of each."""
+
+    CELLS = 65_521  # a prime
+
+    def __init__(self) -> None:
+        self._counts, self._total, self._distinct = np.zeros(self.CELLS, np.int64), 0, 0
+
+    def __call__(self, obs: Array) -> Array:
+        """Counts N observations, and gives the mean count over each one's. That is 1 on average."""
+        cells = [zlib.crc32(row) % self.CELLS for row in obs]
+        self._distinct += len({cell for cell in cells if not self._counts[cell]})
+        self._total += len(cells)
+        np.add.at(self._counts, cells, 1)
+        return self._total / self._distinct / self._counts[cells]
+
+
 class EpsilonGreedy(Selector):
     """ε-greedy, in which a random action is held for 1 to --hold-steps steps.
 
@@ -70,8 +90,15 @@ class EpsilonGreedy(Selector):
     epsilon: Array
     _left: Array | int = 0  # steps for which each environment still holds its action
 
+    @cached_property
+    def _rarity(self) -> Rarity:
+        return Rarity()
+
     def __call__(self, values: Array, inputs: AgentInput) -> Selection:
         epsilon, rng, mask = self.epsilon, self.rng, inputs.action_mask
+        if self.settings.explore_rare:  # by odds, so that an ε of 1 stays 1
+            raised = epsilon * self._rarity(inputs.obs)
+            epsilon = raised / (raised + (1 - epsilon))
         if (longest := self.settings.hold_steps) == 1:
             return Selection(epsilon_greedy(values, epsilon, rng, mask), {})
         count, held = len(values), inputs.prev_action
@@ -91,19 +118,33 @@ class LinearEpsilon(EpsilonGreedy):
         self.epsilon = np.array(1 + progress * (self.settings.epsilon_end - 1))
 
 
+def _rung(places: Array) -> Array:
+    """The ε at places from 0, the top of the ladder, to 1."""
+    return 0.4 ** (1 + 7 * places)
+
+
 class EpsilonLadder(EpsilonGreedy):
     """Ape-X's fixed values of ε, with one for each environment, so that one actor spans all."""
 
     def follow(self, env_steps: int, episodes: int) -> None:
-        self.epsilon = 0.4 ** (1 + 7 * self.env_ids / max(1, self.settings.num_envs - 1))
+        self.epsilon = _rung(self.env_ids / max(1, self.settings.num_envs - 1))
 
 
-class FallingLadder(EpsilonLadder):
-    """An ε that falls from 1 over --epsilon-steps, until it meets each environment's rung."""
+class FallingLadder(EpsilonGreedy):
+    """An ε that falls from 1 over --epsilon-steps, until it meets each environment's rung.
+
+    The top third of the ladder explores too much for its scores to say how good a policy is.
+    """
+
+    def __init__(
+        self, settings: ActingSettings, env_ids: Iterable[int], rng: np.random.Generator
+    ) -> None:
+        super().__init__(settings, env_ids, rng)
+        places = (self.env_ids + 0.5) / settings.num_envs
+        self._rungs, self.scored = _rung(places), places > 1 / 3
 
     def follow(self, env_steps: int, episodes: int) -> None:
-        super().follow(env_steps, episodes)
-        self.epsilon = self.epsilon.clip(min=1 - env_steps / self.settings.epsilon_steps)
+        self.epsilon = self._rungs.clip(min=1 - env_steps / self.settings.epsilon_steps)
 
 
 class SqrtGeometricEpsilon(EpsilonGreedy):

@@ -20,7 +20,7 @@ from drqn.learner.update import Update
 from drqn.training.resolve import resolve
 
 LENGTHS, REPEATS = (100, 1_000, 10_000), 15
-CORES = ("lru+phases+taken", "attention")
+CORES = ("lru+phases+taken,attention", "lru+phases+taken")
 
 
 def batch_of(network, length):

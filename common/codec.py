@@ -1,4 +1,4 @@
-"""Chunks as bytes: msgpack around zstd. Blank frames take no room."""
+"""Chunks as bytes: msgpack around zstd. Blank frames and a zero state take no room."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -56,7 +56,8 @@ class ChunkEncoder:
         self, rows: Array, visible_frames: Array, state: Array, mask: Array | None = None
     ) -> bytes:
         frames = self._compressor.compress(visible_frames.tobytes())
-        stored = state.clip(-self._largest, self._largest).astype(self._spec.state)
+        kept = state if state.any() else state[:0]
+        stored = kept.clip(-self._largest, self._largest).astype(self._spec.state)
         bits = b"" if mask is None else np.packbits(mask, axis=1).tobytes()
         return msgpack.encode(_Payload(rows.tobytes(), stored.tobytes(), frames, bits))
 
@@ -76,6 +77,7 @@ class ChunkDecoder:
 
     def __init__(self, spec: ChunkSpec) -> None:
         self.spec, self._spaces = spec, spec.spaces
+        self._zero_state = bytes(spec.state_size * spec.state.itemsize)
         self._unpack = msgpack.Decoder(_Payload).decode
         self._decompressor = zstandard.ZstdDecompressor()
 
@@ -90,7 +92,7 @@ class ChunkDecoder:
         """The rows in a chunk. It raises DecodeError unless they and the state are whole."""
         chunk, spec = self._unpack(payload), self.spec
         rows, rest = divmod(len(chunk.rows), spec.row.itemsize)
-        if rest or len(chunk.state) != spec.state_size * spec.state.itemsize:
+        if rest or len(chunk.state) not in (0, len(self._zero_state)):
             raise DecodeError("a chunk of another network")
         return rows
 
@@ -99,7 +101,9 @@ class ChunkDecoder:
         if not 0 < lengths.min() <= lengths.max() <= self.spec.length:
             raise ValueError("too many rows, or none")
         rows = np.frombuffer(b"".join(chunk.rows for chunk in chunks), self.spec.row)
-        states = np.frombuffer(b"".join(chunk.state for chunk in chunks), self.spec.state)
+        states = np.frombuffer(
+            b"".join(c.state or self._zero_state for c in chunks), self.spec.state
+        )
         mask = np.frombuffer(b"".join(chunk.mask for chunk in chunks), np.uint8)
         visible = rows["visible"] != 0
         return Decoded(

@@ -172,7 +172,7 @@ class Score(NamedTuple):
 
     value: float  # the raw return
     length: int
-    discount: int = 0  # the place among the run's discounts of the one that played it
+    policy: int = 0  # the place among the run's policies of the one that played it
 
 
 @dataclass(frozen=True, slots=True)

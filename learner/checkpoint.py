@@ -37,7 +37,9 @@ class Header(Struct, frozen=True):
     spaces: Spaces
     progress: Progress
     score: float | None = None  # the exploring actors' mean, once they have played enough episodes
-    discount: Count = 0  # the place among the settings' gammas of the policy's; since format 5
+    policy: Count = (
+        0  # the place among the settings' policies of the one that plays; since format 5
+    )
 
     def check_spaces(self, spaces: Spaces) -> None:
         if spaces != self.spaces:

@@ -19,7 +19,9 @@ from ..common.log import log
 from ..common.types import ChunkHeader
 from .store import Key, Store
 
-FORMAT, EARLIER_FORMATS = b"drqn replay 3\n", (b"drqn replay 1\n", b"drqn replay 2\n")
+FORMAT = b"drqn replay 4\n"
+UNCHANGED_FORMATS = FORMAT, b"drqn replay 3\n"  # which differs only in holding zero states too
+EARLIER_FORMATS = b"drqn replay 1\n", b"drqn replay 2\n"
 EARLIER_ROW = np.dtype([*ROW.descr, ("log_prob", "<f4"), ("bonus", "<f4")])
 FRAME = struct.Struct("<II")
 PAGE_CHUNKS = 128
@@ -76,7 +78,7 @@ def _check(page: Page, decoder: ChunkDecoder) -> None:
 def _pages(path: Path, max_bytes: int, spec: ChunkSpec) -> Iterator[Page]:
     size = path.stat().st_size
     with path.open("rb") as file:
-        if (line := file.readline(64)) not in (FORMAT, *EARLIER_FORMATS):
+        if (line := file.readline(64)) not in (*UNCHANGED_FORMATS, *EARLIER_FORMATS):
             if line.startswith(b"drqn replay "):
                 raise DrqnError(f"{path} has a format that needs a newer drqn.")
             raise DecodeError("not a replay file")
@@ -88,7 +90,8 @@ def _pages(path: Path, max_bytes: int, spec: ChunkSpec) -> Iterator[Page]:
                 raise DecodeError("wrong checksum")
             if left <= max_bytes:
                 page = msgpack.decode(content, type=Page)
-                yield page if line == FORMAT else [_migrated(*pair, spec) for pair in page]
+                earlier = line in EARLIER_FORMATS
+                yield [_migrated(*pair, spec) for pair in page] if earlier else page
 
 
 def _migrated(header: ChunkHeader, chunk: bytes, spec: ChunkSpec) -> tuple[ChunkHeader, bytes]:

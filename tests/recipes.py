@@ -8,6 +8,7 @@ PONG = presets.load_preset("pong")
 VECTOR = CUSTOM_ENVIRONMENT | CUSTOM_VECTORS | {"env": "CartPole-v1", "sticky": None}
 VECTOR |= {"normalize_rewards": True}
 PACKED = VECTOR | {"window_start": "episode", "extra_gammas": (0.9, 0.0), "batch_steps": 12}
+PACKED |= {"memoryless_head": True}
 RECIPES = {name: presets.load_preset(name) for name in presets.FILES} | {
     "vector": VECTOR,
     "packed": PACKED,

@@ -54,7 +54,7 @@ def opinionated_network(settings):
     network = first_network(found, settings)
     generator = torch.Generator().manual_seed(0)
     for name, weight in network.head.named_parameters():  # the qmdp core has none
-        if name in ("output.weight", "if_taken.weight"):
+        if name.endswith(("output.weight", "if_taken.weight")):
             torch.nn.init.normal_(weight, std=0.3, generator=generator)
     return network
 

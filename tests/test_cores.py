@@ -17,7 +17,7 @@ from drqn.common.types import NO_ACTION, Spaces
 CORES = [
     "lru",
     "phases",
-    "attention(cache=5, heads=3)",
+    "attention(cache=5, heads=3, size=2)",
     "taken",
     "lru(units=3)+phases+taken,attention(cache=4)",
     "gru,own_parts:Leaky+lstm",

@@ -30,4 +30,4 @@ def test_one_evaluates_to_its_score_and_resumes_from_its_replay(name, capsys):
     assert f"Loaded {logged[-1]['stored_steps']:,} steps of replay" in said
     assert resumed.updates > then["updates"]  # in fewer steps than --learning-starts
     assert rows("run")[: len(logged)] == logged
-    assert Path("run/checkpoints/replay.chunks").read_bytes().startswith(b"drqn replay 3\n")
+    assert Path("run/checkpoints/replay.chunks").read_bytes().startswith(b"drqn replay 4\n")

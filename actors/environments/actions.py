@@ -76,7 +76,7 @@ class ActionWriter:
         if self._values is None:
             return choices + self._first
         parts = choices[:, None] // self._strides % self._sizes
-        return self._values[np.arange(len(self._sizes)), parts].reshape(-1, *self._shape)
+        return np.reshape(self._values[np.arange(len(self._sizes)), parts], (-1, *self._shape))
 
 
 def mask_within(obs: Any) -> Any:

@@ -62,6 +62,10 @@ class ActingSettings:
     hold_steps: int = setting(
         1, count(1, 10**4), "most steps for which a random action is held", EPSILON_GREEDY
     )
+    explore_rare: bool = setting(
+        False, switch, "share random actions out evenly among observations, and not among steps",
+        EPSILON_GREEDY,
+    )  # fmt: skip
     weight_interval: int = setting(
         25, count(1, 10**6), "steps of each environment between deliveries of weights", Q_LEARNING
     )

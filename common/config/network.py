@@ -104,6 +104,12 @@ class NetworkSettings:
         False, switch, "the policy takes the discount that scores best, and not always --gamma",
         Condition("with --extra-gammas", lambda s: bool(s.extra_gammas) and Q_HEAD.holds(s)),
     )  # fmt: skip
+    memoryless_head: bool = setting(
+        False, switch, "learn a policy without memory too, which plays if it scores best",
+        Condition(
+            f"{Q_HEAD.wording} or none", lambda s: Q_HEAD.holds(s) and s.core != "none"
+        ),
+    )  # fmt: skip
     action_heads: str = setting(
         "joint", choice(["joint", "parts"]),
         "joint: a value for each combination of an action's parts; parts: a head for each part",

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import DrqnError, suggestion
 from ..registry import ALGORITHMS, Algorithm
@@ -15,6 +15,13 @@ from .run import RunSettings
 
 REDIS_URL_VARIABLE = "DRQN_REDIS_URL"
 ROUND_STEPS = 256  # about how many steps the actors play, together, between their writes to replay
+
+
+class PolicyKind(NamedTuple):
+    """What one set of Q-values, and so the policy that is greedy in them, goes by."""
+
+    gamma: float
+    remembers: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,9 +44,10 @@ class Settings(
         return self.parts.on_policy
 
     @property
-    def gammas(self) -> tuple[float, ...]:
-        """The discounts that have Q-values, with --gamma first."""
-        return self.gamma, *self.extra_gammas
+    def policies(self) -> list[PolicyKind]:
+        """The kinds of Q-value that the network learns. The first is that of --gamma."""
+        kinds = [PolicyKind(gamma, True) for gamma in (self.gamma, *self.extra_gammas)]
+        return kinds + [PolicyKind(self.gamma, False)] * self.memoryless_head
 
     @property
     def recalls_actions(self) -> bool:

@@ -12,6 +12,7 @@ from .cores.build import make_core
 from .custom import CustomEncoder
 from .encoders.base import Encoder, blank_frame, symlog, visible_rows
 from .heads.base import Head, HeadOutput, dense
+from .heads.memoryless import WithMemoryless
 from .precision import choose_dtype, computing_in
 from .units import RewardUnits
 
@@ -26,7 +27,7 @@ class Network(nn.Module):
     """
 
     history_mask: Tensor  # [A + 1]: which of the previous action and reward the core sees
-    discount = 0  # the place among the settings' gammas of the one that its policy acts on
+    policy = 0  # the place among the settings' policies of the one that plays
 
     def __init__(self, spaces: Spaces, settings: Settings, device: torch.device = CPU) -> None:
         super().__init__()
@@ -47,7 +48,8 @@ class Network(nn.Module):
         residual = settings.uses("head") and settings.head == "residual"
         self._skips_core = residual or settings.core in ("none", "taken")
         self.hidden = dense(width, width) if residual else nn.Identity()
-        self.head: Head = load_part(settings.parts.head)(spaces, settings, self.core.output_size)
+        kind = WithMemoryless if settings.memoryless_head else load_part(settings.parts.head)
+        self.head: Head = kind(spaces, settings, self.core.output_size)
         self.reward_units = RewardUnits(settings.gamma) if settings.normalize_rewards else None
         self.to(device)
         for weight in (*self.parameters(), *self.buffers()):

@@ -52,7 +52,7 @@ class OneStep(nn.Module):
         core, *layers = state.split(sizes, 1)
         memory = Memory(core, [layer.unflatten(1, self._blank.shape[1:]) for layer in layers])
         q, _, after = self.advance(self.preprocess(obs), prev_action, prev_reward, memory)
-        q = q[:, self.network.discount].flatten(0, 1)
+        q = q[:, self.network.policy].flatten(0, 1)
         return q, torch.cat([after.core, *(layer.flatten(1) for layer in after.earlier)], 1)
 
     def empty_memory(self, count: int) -> Memory:
@@ -70,7 +70,7 @@ class OneStep(nn.Module):
     def advance(
         self, frames: Tensor, prev_action: Tensor, prev_reward: Tensor, memory: Memory
     ) -> tuple[Tensor, Tensor, Memory]:
-        """The values [N, discounts, P, A], the core's state before them, and the next memory."""
+        """The values [N, policies, P, A], the core's state before them, and the next memory."""
         network, goes_on = self.network, prev_action != NO_ACTION
         before = torch.where(goes_on[:, None], memory.core, network.core.initial_state())
         stack = []
@@ -81,7 +81,7 @@ class OneStep(nn.Module):
         embedding = network.embed(torch.cat(stack, 1)) if stack else self._embed(frames)
         reward = torch.where(goes_on, prev_reward, 0)
         output, after = network(embedding[None], prev_action[None], reward[None], before)
-        layout = -1, len(network.settings.gammas), network.actions.count
+        layout = -1, len(network.settings.policies), network.actions.count
         return output.action_values[0].unflatten(0, layout), before, Memory(after, stack[1:])
 
     def _embed(self, frames: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-LEAST_RATIO, MOST_RATIO = 4, 32
+MOST_RATIO = 32
 
 
 class Budget(NamedTuple):
@@ -12,13 +12,14 @@ class Budget(NamedTuple):
     num_envs: int
     epsilon_steps: int
     learning_starts: int
+    replay_ratio: int
     loss_steps: int  # that even a short run gets, as far as the most replay ratio allows
     slow_seconds: float  # of a simulator's step, for each unit of replay ratio that it earns
 
     def settings(self, total_steps: int, step_seconds: float) -> dict[str, Any]:
         # By powers of two, so that the noise of a timing rarely changes a run.
         earned = _power_below(step_seconds / self.slow_seconds)
-        ratio = max(LEAST_RATIO, earned, round(self.loss_steps / total_steps))
+        ratio = max(self.replay_ratio, earned, round(self.loss_steps / total_steps))
         return {
             "num_envs": min(self.num_envs, max(8, _power_below(total_steps / 12_000))),
             "epsilon_steps": min(self.epsilon_steps, math.ceil(total_steps / 10)),
@@ -31,5 +32,5 @@ def _power_below(number: float) -> int:
     return 1 << max(0, int(number).bit_length() - 1)
 
 
-FOR_VECTORS = Budget(64, 50_000, 2_000, 3_200_000, 250e-6)
-FOR_IMAGES = Budget(16, 100_000, 5_000, 800_000, 2e-3)
+FOR_VECTORS = Budget(64, 50_000, 2_000, 2, 3_200_000, 500e-6)
+FOR_IMAGES = Budget(16, 100_000, 5_000, 4, 800_000, 2e-3)

@@ -10,9 +10,9 @@ from statistics import fmean
 from msgspec.structs import replace
 
 from ..common.config.settings import Settings
-from ..common.discounts import DiscountChooser
 from ..common.interfaces import WorkReport
 from ..common.log import log_once
+from ..common.policy_choice import PolicyChooser
 from ..common.types import ActorReport, LearnerReport, Progress, ReplayReport, Score
 from .metrics import Row
 
@@ -39,14 +39,14 @@ class Monitor:
         before: Progress,
         started: float,
         recent: float = RECENT_SECONDS,
-        discounts: DiscountChooser | None = None,
+        chooser: PolicyChooser | None = None,
     ) -> None:
-        self.discounts = discounts or DiscountChooser(Settings())
+        self.chooser = chooser or PolicyChooser(Settings())
         self._started, self._recent = started - before.wall_seconds, recent
         self.replay, self._updates = ReplayReport(before), before.updates
         self.faults = 0  # in this call
         self._learning_rate: float | None = None
-        self._scores = [deque[Score](maxlen=RECENT_EPISODES) for _ in self.discounts.gammas]
+        self._scores = defaultdict[int, deque[Score]](lambda: deque(maxlen=RECENT_EPISODES))
         self._played, self._reward = 0, 0.0  # since the last row
         self._reward_mean: float | None = None
         self._first_step, self._scores_count_from = before.env_steps, math.inf
@@ -63,9 +63,9 @@ class Monitor:
             match report := work.report:
                 case ActorReport():
                     self._actors[report.index] = report
-                    self.discounts.record(report.scores)
+                    self.chooser.record(report.scores)
                     for score in report.scores:
-                        self._scores[score.discount].append(score)
+                        self._scores[score.policy].append(score)
                     self._played += report.steps
                     self._reward += report.reward
                 case LearnerReport():
@@ -109,7 +109,7 @@ class Monitor:
             "actor_length_mean": _mean(score.length for score in self._fair_scores()),
             "actor_reward_mean": self._reward_mean,
             "epsilon": _mean(actor.epsilon for actor in actors if actor.epsilon is not None),
-            **self.discounts.metrics(),
+            **self.chooser.metrics(),
             "learning_rate": self._learning_rate,
             **{name: ratio(total, self._summed) for name, total in self._sums.items()},
             "replay_ratio": ratio(progress.loss_steps, progress.learning_steps),
@@ -138,9 +138,9 @@ class Monitor:
             self._scores_count_from = min(self._scores_count_from, now + wait)
 
     def _fair_scores(self) -> Collection[Score]:
-        """The latest episodes of the policy's discount, once they count."""
+        """The latest episodes of the best policy, once they count."""
         counts = self.replay.progress.env_steps >= self._scores_count_from
-        return self._scores[self.discounts.best] if counts else ()
+        return self._scores[self.chooser.best] if counts else ()
 
     def _busy_shares(self) -> dict[str, float]:
         shares = {}

@@ -46,9 +46,9 @@ class SavedRun:
         settings = replace(self.settings, precision="fp32", store_features=False)
         weights = policy_weights(self.checkpoint.tensors)
         network = restored_network(self.checkpoint.header.spaces, settings, weights)
-        network.discount = self.checkpoint.header.discount
-        if network.discount >= len(settings.gammas):
-            raise DrqnError("The checkpoint's policy acts on a discount that its run lacks.")
+        network.policy = self.checkpoint.header.policy
+        if network.policy >= len(settings.policies):
+            raise DrqnError("The checkpoint names a policy that its network lacks.")
         return network
 
 

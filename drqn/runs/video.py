@@ -74,7 +74,7 @@ def _frames(
 def _in_rewards(q: Array, step: int, network: Network) -> Array:
     if network.head.is_policy:
         return q
-    gamma = network.settings.gammas[network.discount]
+    gamma = network.settings.policies[network.policy].gamma
     given = torch.from_numpy(q), torch.tensor(step), torch.tensor(gamma, dtype=torch.float64)
     return true_values(*given, network.settings, network.reward_units).numpy()
 

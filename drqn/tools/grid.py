@@ -18,6 +18,7 @@ from ..common.config.settings import Settings, parse_value
 from ..common.config.values import written
 from ..common.errors import DrqnError, IgnoredSettingError
 from ..common.types import Profile
+from ..presets.defaults import for_another_budget
 from ..runs.config import read_config
 from ..runs.experiment import Experiment
 from ..runs.folder import CONFIG, RunFolder
@@ -46,6 +47,14 @@ class Cell:
         seeded = replace(self.settings, seed=self.flags.get("seed", self.settings.seed))
         return replace(self.resolved.experiment, settings=seeded)
 
+    def once_resumed(self, held: Experiment) -> Experiment:
+        """An earlier run's experiment, with the defaults that follow this cell's --total-steps."""
+        if held.preset or self.resolved.factory.is_atari:
+            return held
+        moved = for_another_budget(vars(held.settings), self.resolved.profile, vars(self.settings))
+        unnamed = {name: moved[name] for name in moved.keys() - self.resolved.given}
+        return replace(held, settings=replace(held.settings, **unnamed))
+
     def arguments(self) -> list[str]:
         """The arguments of `drqn train` for it. A Redis URL is left to the environment."""
         words = [self.preset] if self.preset else []
@@ -53,8 +62,8 @@ class Cell:
         for name, value in (self.flags | {"run_dir": self.folder.path}).items():
             if isinstance(value, bool):
                 words.append(flag(name if value else f"no_{name}"))
-            elif name == "wrappers":
-                words += [flag(name), *value]
+            elif isinstance(value, tuple) and name == "wrappers":
+                words += [flag(name), *map(str, value)]
             elif name != "redis_url":
                 words.append(f"{flag(name)}={written(value)}")
         return words
@@ -134,8 +143,10 @@ def _parent(cells: list[Cell], usual: Path, family: str) -> Path:
     wanted = cache(lambda: {_key(cell.experiment, Scope.TUNABLE) for cell in cells})
     siblings = usual.parent.glob(f"sweep-{re.sub('-[0-9a-f]{8}$', '', family)}*")
     for parent in (usual, *sorted(siblings)):
-        held = {_key(run, Scope.TUNABLE) for run in _runs_in(parent).values()}
-        if held and held <= wanted():
+        runs = _runs_in(parent).values()
+        if runs and all(
+            _key(cells[0].once_resumed(run), Scope.TUNABLE) in wanted() for run in runs
+        ):
             return parent
     held_runs = _runs_in(usual)
     if not any(_clash(cell, held_runs.get(usual / cell.folder.path)) for cell in cells):
@@ -145,7 +156,7 @@ def _parent(cells: list[Cell], usual: Path, family: str) -> Path:
 
 
 def _clash(cell: Cell, held: Experiment | None) -> list[str]:
-    return cell.experiment.differences(held, Scope.TUNABLE) if held else []
+    return cell.experiment.differences(cell.once_resumed(held), Scope.TUNABLE) if held else []
 
 
 def _placed(cells: list[Cell], parent: Path) -> list[Cell]:

@@ -96,8 +96,8 @@ class Driver:
     def _checkpoint(self) -> Checkpoint:
         tensors = load(self._runner.snapshot(lambda: self._caught.older_than(LEARNER_SECONDS)))
         progress, score = self._monitor.progress(), self._monitor.score()
-        discount = self._monitor.discounts.best
-        header = replace(self._header, progress=progress, score=score, discount=discount)
+        policy = self._monitor.chooser.best
+        header = replace(self._header, progress=progress, score=score, policy=policy)
         return Checkpoint(header, tensors)
 
     def _save_any_record(self) -> None:

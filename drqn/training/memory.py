@@ -85,7 +85,8 @@ def replay_step_bytes(profile: Profile, settings: Settings) -> float:
     state = spec.state.itemsize * spec.state_size
     mask = settings.action_masks * -(-profile.spaces.num_actions // 8)
     row = (1 - settings.flicker) * frame + spec.row.itemsize + mask
-    return (1 + endings) * row + (1 / settings.chunk_length + endings) * (state + CHUNK_OVERHEAD)
+    chunks = 1 / settings.chunk_length + endings  # of which an episode's first has no state
+    return (1 + endings) * row + chunks * CHUNK_OVERHEAD + state / settings.chunk_length
 
 
 def replay_cap(settings: Settings, step_bytes: float, room: int, place: str, exact: bool) -> int:

@@ -20,7 +20,7 @@ from ..common.custom_code import digest
 from ..common.errors import DrqnError, IgnoredSettingError
 from ..common.log import log_once
 from ..common.types import Profile
-from ..presets.defaults import budget_for, defaults_for
+from ..presets.defaults import defaults_for, for_another_budget
 from ..runs.code import check_code, find_code, named_folder, places, read_record
 from ..runs.config import Config, read_config
 from ..runs.experiment import Experiment, within
@@ -92,7 +92,7 @@ def resolve(
     isolates = bool(profile.clash) or (base | asked).get("isolate_envs", False)
     base = ({} if implied else defaults_for(profile, factory.is_atari, asked)) | base
     if saved and not (saved.preset or factory.is_atari):
-        base |= _for_another_budget(saved.settings, profile, base | asked)
+        base |= for_another_budget(saved.settings, profile, base | asked)
     if not saved:
         base |= needs_of(profile, Settings(**base).num_envs, isolates)
     settings = _combine(factory, base, from_file.settings, flags)
@@ -193,15 +193,6 @@ def _kept_on_resume(saved: Values, by_folder: bool) -> Values:
     """
     kept = within(Scope.INCIDENTAL if by_folder else Scope.TUNABLE)
     return {name: value for name, value in saved.items() if name in kept and name != "max_time"}
-
-
-def _for_another_budget(saved: Values, profile: Profile, chosen: Values) -> Values:
-    """The defaults for today's --total-steps, of those saved settings that followed the run's own.
-
-    So a short trial does not leave its haste to the long run that resumes it.
-    """
-    then, now = budget_for(profile, saved), budget_for(profile, chosen)
-    return {name: value for name, value in now.items() if saved.get(name) == then[name]}
 
 
 def _check_same_run(folder: RunFolder, saved: Values, asked: Values) -> None:

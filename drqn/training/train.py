@@ -6,9 +6,9 @@ from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from ..common.discounts import DiscountChooser
 from ..common.errors import DrqnError
 from ..common.log import log
+from ..common.policy_choice import PolicyChooser
 from ..common.types import Progress
 from ..distributed.cluster import joined
 from ..learner.checkpoint import Checkpoint, Header
@@ -95,7 +95,7 @@ def _learn(
     # All else that was fitted to this machine is left for the next one to fit again.
     recorded = replace(resolved.settings, num_envs=settings.num_envs, envs_per_actor=None)
     header = Header(saved_values(recorded), resolved.profile.spaces, checkpoint.header.progress)
-    discounts = DiscountChooser(settings, checkpoint.header.discount)
+    chooser = PolicyChooser(settings, checkpoint.header.policy)
     earlier = read_record(folder) if resolved.resumes else CodeRecord()
     description = {CONFIG: config_text(recorded, resolved.preset).encode()}
     description |= record_files(folder, resolved.factory.code, earlier)
@@ -104,7 +104,7 @@ def _learn(
     # The outer stack outlives the inner one, so a signal takes effect only after the clean-up.
     with ExitStack() as signals, ExitStack() as stack:
         try:
-            monitor = Monitor(header.progress, started, discounts=discounts)
+            monitor = Monitor(header.progress, started, chooser=chooser)
             started_run = start_run(stack, resolved, resources, checkpoint, monitor)
             caught = signals.enter_context(deferred_signals())
             folder.describe(description)

@@ -13,7 +13,7 @@ LARGEST_GAP = 0.3  # that advantage learning widens; past it, noise no longer sw
 
 def _shared(values: Tensor, targets: Tensor, parts: int) -> Tensor:
     """Targets [T, B] that make an action's value the mean of its parts' (Seyde et al., 2023)."""
-    errors = (targets - values).unflatten(1, (-1, parts))
+    errors: Tensor = (targets - values).unflatten(1, (-1, parts))
     return values + errors.mean(-1, keepdim=True).expand_as(errors).flatten(1)
 
 

@@ -13,25 +13,31 @@ from .base import Core
 from .stack import argument
 
 BIAS_GAIN = 20  # on the bias of each lag, so that it moves as fast as a score can
+BLOCK = 32  # steps that are attended from at once
 UNSEEN = -1e4  # the score of a step that is out of reach
 
 
 class Attention(Core):
     """Attention of each step to itself and the `cache` before it, with a bias for each lag.
 
-    All heads share one key and one value (Shazeer, 2019). The state is those of the cached steps,
-    oldest first, each with a 1 that tells it from the emptiness before the episode.
+    All heads share one key and one value of `size` numbers (Shazeer, 2019). The state is those
+    of the cached steps, oldest first, each with a 1 that tells it from the time before the episode.
     """
 
     needs_fp32 = needs_block = True
 
     def __init__(
-        self, spaces: Spaces, settings: NetworkSettings, cache: int = 128, heads: int = 4
+        self,
+        spaces: Spaces,
+        settings: NetworkSettings,
+        cache: int = 128,
+        heads: int = 2,
+        size: int = 16,
     ) -> None:
         width = settings.hidden_size
         self._cache = argument("cache", cache, count(1, 4096))
         self._heads = argument("heads", heads, count(1, 64))
-        self._size = size = math.ceil(width / self._heads)
+        self._size = size = argument("size", size, count(1, 1024))
         super().__init__(self._cache * (2 * size + 1), width)
         self.query, self.entry = nn.Linear(width, self._heads * size), nn.Linear(width, 2 * size)
         self.lag_bias = nn.Parameter(torch.zeros(self._heads, self._cache + 1))
@@ -43,7 +49,7 @@ class Attention(Core):
         entries = torch.cat([state.unflatten(1, (self._cache, -1)), fresh], 1)
         queries = self.query(inputs).unflatten(-1, (self._heads, -1)) / math.sqrt(self._size)
         # A block of steps reads only the entries within its reach, so the work is linear in T.
-        block = min(steps, self._cache)
+        block = min(steps, BLOCK)
         if surplus := -steps % block:
             queries = pad(queries, (0, 0, 0, 0, 0, surplus))
         reach = entries[:, None]
@@ -60,5 +66,7 @@ class Attention(Core):
         reached = lags.clamp(0, self._cache)
         bias = BIAS_GAIN * self.lag_bias.index_select(1, reached.flatten()).unflatten(1, lags.shape)
         bias = torch.where(lags == reached, bias, UNSEEN).transpose(0, 1).flatten(0, 1)
-        scores = queries.flatten(2, 3) @ keys.mT + bias + UNSEEN * (1 - filled.mT.detach())
-        return (scores.softmax(-1) @ values).unflatten(2, (-1, self._heads)).flatten(3)
+        scores = (queries.flatten(2, 3) @ keys.mT).add_(bias)
+        scores += UNSEEN * (1 - filled.mT.detach())
+        read: Tensor = (scores.softmax(-1) @ values).unflatten(2, (-1, self._heads))
+        return read.flatten(3)

@@ -54,7 +54,7 @@ class Core(nn.Module):
 
 def gather_rows(table: Tensor, index: Tensor) -> Tensor:
     """`table[index]`, with a gradient that is quicker and the same in every run."""
-    return table.index_select(0, index.flatten()).unflatten(0, index.shape)
+    return table.index_select(0, index.flatten()).view(*index.shape, *table.shape[1:])
 
 
 class RollingWindow(Core):

@@ -14,7 +14,7 @@ from ..actions import choices_of
 class HeadOutput(NamedTuple):
     """What a head makes of T × B rows.
 
-    Each discount, and within it each part of an action that has a head, gets a column of its own.
+    Each policy, and within it each part of an action that has a head, gets a column of its own.
     So B grows by those factors, and a loss need know of neither.
     """
 
@@ -54,10 +54,10 @@ class Head(nn.Module):
         first = torch.zeros(1) if first is None else first
         choices = choices_of(spaces, settings)
         self._size, self._dueling, self.parts = len(first), settings.dueling, len(choices)
-        self._discounts, self._taken = len(settings.gammas), 0
-        self.columns = self._discounts * self.parts  # for each window
-        gammas = torch.tensor(settings.gammas, dtype=torch.float64).repeat_interleave(self.parts)
-        self.register_buffer("gammas", gammas, persistent=False)
+        self._policies, self._taken = len(settings.policies), 0
+        self.columns = self._policies * self.parts  # for each window
+        gammas = [policy.gamma for policy in settings.policies for _ in choices]
+        self.register_buffer("gammas", torch.tensor(gammas, dtype=torch.float64), persistent=False)
         self.output: nn.Module = nn.Identity()  # a core that plans gives the values itself
         if settings.uses("head"):
             outputs = self.columns * (max(choices) + settings.dueling)
@@ -73,7 +73,7 @@ class Head(nn.Module):
         """
         if self._taken:
             hidden, taken = hidden.split([hidden.shape[-1] - self._taken, self._taken], -1)
-        layout = self._discounts, self.parts, -1, self._size
+        layout = self._policies, self.parts, -1, self._size
         outputs: Tensor = self.output(hidden).unflatten(-1, layout)
         if self._dueling:
             value, advantage = outputs.split([1, outputs.shape[-2] - 1], -2)

@@ -52,7 +52,7 @@ class HlGaussHead(Head):
     """A head whose values are the means of histograms, which are fitted by cross-entropy."""
 
     def __init__(self, spaces: Spaces, settings: Settings, inputs: int) -> None:
-        histogram = Histogram(max(settings.gammas))
+        histogram = Histogram(max(policy.gamma for policy in settings.policies))
         super().__init__(spaces, settings, inputs, histogram.first_logits())
         self.histogram = histogram
 
