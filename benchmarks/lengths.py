@@ -1,4 +1,4 @@
-"""What an update on whole episodes costs for each step, as the episodes grow longer.
+"""The parallel cores on long episodes: what an update costs, and how far stepping drifts.
 
 usage: .venv/bin/python benchmarks/lengths.py
 
@@ -12,15 +12,18 @@ import numpy as np
 import torch
 
 from drqn.common.codec import ChunkEncoder
+from drqn.common.config.settings import Settings
+from drqn.common.networks.cores.build import make_core
 from drqn.common.networks.storage import chunk_spec
 from drqn.common.startup import keep_freed_memory
-from drqn.common.types import Ending, SampleRequest, WindowRef
+from drqn.common.types import Ending, SampleRequest, Spaces, WindowRef
 from drqn.learner.batch_builder import BatchBuilder
 from drqn.learner.update import Update
 from drqn.training.resolve import resolve
 
 LENGTHS, REPEATS = (100, 1_000, 10_000), 15
 CORES = ("lru+phases+taken,attention", "lru+phases+taken")
+STEPPED, STEPS = ("lru", "phases", "attention", "taken"), 100_000
 
 
 def batch_of(network, length):
@@ -67,11 +70,28 @@ def measure(core, length):
     return 1e6 * np.median(seconds) / steps, kept_bytes(update, batch) / steps / 1000
 
 
+@torch.inference_mode()
+def drift(name):
+    """The largest difference between the outputs of single steps and those of one long window."""
+    torch.manual_seed(0)
+    core = make_core(Spaces((1,), 4), Settings(core=name, hidden_size=64))
+    inputs, actions = torch.randn(STEPS, 1, 64) + torch.randn(64), torch.randint(4, (STEPS, 1))
+    state, stepped = core.initial_state()[None], []
+    whole, _ = core(inputs, actions, state)
+    for row in zip(inputs.split(1), actions.split(1), strict=True):
+        output, state = core(*row, state)
+        stepped.append(output)
+    return (torch.cat(stepped) - whole).abs().max(), whole.std()
+
+
 def main():
     print("| Core | Steps in an episode | µs a step | kB a step |")
     for core in CORES:
         for length in LENGTHS:
             print("| `{}` | {:,} | {:.0f} | {:.1f} |".format(core, length, *measure(core, length)))
+    print(f"\n| Core | Largest difference in {STEPS:,} steps | The outputs' deviation |")
+    for core in STEPPED:
+        print("| `{}` | {:.1e} | {:.1f} |".format(core, *drift(core)))
 
 
 if __name__ == "__main__":

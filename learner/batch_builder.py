@@ -68,7 +68,7 @@ class BatchBuilder:
         w, t = np.broadcast_arrays(*layout)
         w, t = w[reach:], t[reach:]
         bits = decoded.mask[(start + burn_in)[w] + t.clip(0, steps[w])]
-        packing = self._packing(w[:, 0], t[:, 0], len(starts))
+        packing = self._packing(w[:, 0], t[:, 0], self._per_window(first_step > 0))
         w, t = w[:-1], t[:-1]
         valid = (t >= 0) & (t < steps[w])
         acted = np.where(valid, (start + burn_in)[w] + t, 0)
@@ -105,14 +105,15 @@ class BatchBuilder:
             np.pad(window, padding)[:, None], np.pad(t, padding, constant_values=-1)[:, None]
         )
 
-    def _packing(self, window: Array, t: Array, windows: int) -> Packing:
+    def _packing(self, window: Array, t: Array, resumes: Array) -> Packing:
         if not self._settings.packs:
             return Packing(*(self._tensor(np.zeros(0, np.int64)) for _ in Packing._fields))
-        length = t.max() + 1
+        length, windows = t.max() + 1, len(resumes)
         rows = np.zeros((_power_of_two(length) if self._for_gpu else length, windows), np.int64)
         real = np.flatnonzero(t >= 0)
         rows[t[real], window[real]] = real
-        return Packing(*map(self._tensor, (window.copy(), t.clip(0), rows)))
+        resumes = resumes[: windows * resumes.any()]
+        return Packing(*map(self._tensor, (window.copy(), t.clip(0), rows, resumes)))
 
     def _per_window(self, values: Array) -> Array:
         """The values, with zeros that leave a GPU few numbers of packed windows."""

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.optim import Adadelta, Adam, Optimizer
 
 from ..common.config.learning import OptimizerSettings
+from .muon import Muon
 
 ADADELTA_DECAY = 0.95  # the DRQN paper's
 
@@ -15,13 +17,16 @@ Weights = Mapping[str, Tensor]
 
 
 def make_optimizer(weights: Weights, settings: OptimizerSettings, rate: Tensor) -> Optimizer:
-    """One of torch's optimisers. `rate` is set in place, so that a CUDA graph sees it change."""
-    gpu, eps = rate.is_cuda, settings.adam_epsilon
-    optimizer: Optimizer = (
-        Adam(weights.values(), eps=eps, fused=True, capturable=gpu)
-        if settings.optimizer == "adam"
-        else Adadelta(weights.values(), rho=ADADELTA_DECAY, foreach=gpu, capturable=gpu)
-    )
+    """The run's optimiser. `rate` is set in place, so that a CUDA graph sees it change."""
+    gpu = rate.is_cuda
+    of_adam: dict[str, Any] = {"eps": settings.adam_epsilon, "fused": True, "capturable": gpu}
+    optimizer: Optimizer
+    if settings.optimizer == "adam":
+        optimizer = Adam(weights.values(), **of_adam)
+    elif settings.optimizer == "muon":
+        optimizer = Muon(weights, **of_adam)
+    else:
+        optimizer = Adadelta(weights.values(), rho=ADADELTA_DECAY, foreach=gpu, capturable=gpu)
     optimizer.param_groups[0]["lr"] = rate
     return optimizer
 

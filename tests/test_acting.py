@@ -68,6 +68,24 @@ def test_epsilon_follows_the_episodes_of_all_actors(make_rig):
     assert rig.actors[1].report().epsilon == pytest.approx(17**-0.5)
 
 
+def test_a_falling_ladder_comes_to_rest_on_its_rungs_and_leaves_its_top_third_unscored():
+    ladder = {"exploration": "falling-ladder", "num_envs": 6, "epsilon_steps": 100}
+    first, midway, last = (selector(env_steps=steps, **ladder) for steps in (0, 90, 1000))
+    rungs = 0.4 ** (1 + 7 * (np.arange(6) + 0.5) / 6)
+    assert first.epsilon.tolist() == 6 * [1]
+    assert midway.epsilon == pytest.approx([rungs[0], *5 * [0.1]])
+    assert last.epsilon == pytest.approx(rungs)
+    assert last.scored.tolist() == 2 * [False] + 4 * [True]
+
+
+def test_a_rare_observation_is_explored_about_as_often_in_all_as_a_common_one():
+    noise = selector(env_steps=1, epsilon_steps=1, epsilon_end=0.01, explore_rare=True)
+    obs, q = (np.arange(400) < 20).astype(np.float32)[:, None], np.tile(np.arange(50.0), (400, 1))
+    inputs = AgentInput(obs, np.full(400, NO_ACTION), None)
+    explored = sum(noise(q, inputs).actions != 49 for _ in range(500))
+    assert [explored[:20].sum(), explored[20:].sum()] == pytest.approx([1000, 1000], rel=0.2)
+
+
 def test_held_random_actions_last_and_still_take_a_share_epsilon_of_the_steps():
     noise = selector(env_steps=1, epsilon_steps=1, epsilon_end=0.2, hold_steps=9)
     actions = [np.full(400, NO_ACTION)]

@@ -87,13 +87,15 @@ def test_stepping_and_the_parallel_form_agree_in_values_and_gradients(name, step
 
 
 @pytest.mark.parametrize("name", [*CORES, "lstm"])
-@pytest.mark.parametrize("lengths", [[9], [1, 1], [4, 13, 1, 6]], ids=str)
-def test_packed_windows_are_each_what_they_would_be_alone(name, lengths):
+@pytest.mark.parametrize("lengths", [[9], [1, 1], [4, 43, 1, 6]], ids=str)
+@pytest.mark.parametrize("resumed", [False, True])
+def test_packed_windows_are_each_what_they_would_be_alone(name, lengths, resumed):
     core, sizes = core_of(name), torch.tensor(lengths)
     (inputs, actions), states = episodes(sum(lengths), 1), later_state(core, len(lengths))
     window, first = torch.arange(len(lengths)).repeat_interleave(sizes), sizes.cumsum(0) - sizes
     rows = (first + torch.arange(max(lengths))[:, None]).clamp(max=len(window) - 1)
-    packing = Packing(window, torch.arange(len(window)) - first[window], rows)
+    states, resumes = states * resumed, torch.ones(len(lengths) * resumed, dtype=torch.bool)
+    packing = Packing(window, torch.arange(len(window)) - first[window], rows, resumes)
     packed = core.packed(inputs[:, 0], actions[:, 0], states, packing)
     pieces = zip(inputs.split(lengths), actions.split(lengths), states.split(1), strict=True)
     alone = torch.cat([core(*piece)[0] for piece in pieces])[:, 0]

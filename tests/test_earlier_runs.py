@@ -16,6 +16,7 @@ RUNS = [
     "resnet-0.4.0",  # in integers
     "vector-0.5.0",  # with states that no window reads
     "folder-format-2",  # with an HL-Gauss head under its earlier name
+    "vector-0.6.0",  # with zero states written out, and no choice of policy
 ]
 
 

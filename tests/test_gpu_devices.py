@@ -47,7 +47,8 @@ def batch_on_device(network):
         burn_in=rows(settings.burn_in),
         trace=rows(length + 1),
         packing=Packing(
-            *(empty(*shape, dtype=torch.int64) for shape in ([length + 1], [length + 1], [2, 2]))
+            *(empty(*shape, dtype=torch.int64) for shape in ([length + 1], [length + 1], [2, 2])),
+            resumes=empty(0, dtype=torch.bool),
         ),
         state=empty(windows, spec.state_size),
         starts=empty(windows, dtype=torch.bool),

@@ -80,8 +80,9 @@ def play(network, step, episodes=3):
         NOISE | {"encoder": "nature", "frame_stack": 2, "hidden_size": 512},
         {"env": "toy_envs:Masked-v0", "action_masks": True, "core": "gru", "standardize": True},
         NOISE | RESNET | {"encoder": "resnet18", "store_features": True, "hidden_size": 64},
+        {"core": "lru+phases+taken,attention(cache=5)", "extra_gammas": (0.0,)},
     ],
-    ids=["stacked images", "masks", "integer resnet"],
+    ids=["stacked images", "masks", "integer resnet", "parallel cores"],
 )
 def test_onnx_runtime_gives_the_agents_values_and_actions_over_whole_episodes(changes):
     lengths = {} if "action_masks" in changes else {"env_kwargs": {"lengths": [9, 14]}}
@@ -108,6 +109,7 @@ def test_onnx_runtime_gives_the_agents_values_and_actions_over_whole_episodes(ch
         {"core": "qmdp", "algorithm": "policy-gradient"},
         {"core_window": 3, "frame_stack": 3},
         {"core": "none"},
+        {"core": "lru+phases+taken,attention(cache=2)", "memoryless_head": True},
         NOISE | {"encoder": "conv", "frame_stack": 2},
         NOISE | {"encoder": "own_parts:Projected", "core": "own_parts:Leaky"},
         NOISE | {"encoder": "resnet18", "resnet_pool": True, "store_features": True},

@@ -73,6 +73,22 @@ def test_every_discount_plays_and_the_best_plays_most_unless_gamma_is_named():
     assert not chosen([0], 0.1, choose_gamma=False).draw(100, rng).any()
 
 
+def test_a_policy_that_dithers_gets_no_more_steps_for_it():
+    chooser = PolicyChooser(small(**SEVERAL, choose_gamma=True))
+    chooser.record([Score(1, 10, 0), Score(0, 100, 1), Score(0, 2, 2)])
+    episodes = np.bincount(chooser.draw(50_000, np.random.default_rng(0)))
+    assert episodes / episodes[0] == pytest.approx([1, 1 / 40, 1 / 4], rel=0.1)
+
+
+@pytest.mark.parametrize(("length", "best"), [(10, 1), (100, 0)])
+def test_a_policy_with_longer_episodes_needs_a_surer_lead(length, best):
+    chooser = PolicyChooser(small(**SEVERAL, choose_gamma=True))
+    chooser.record(
+        [Score(x, 10, 0) for x in 9 * [0, 1]] + [Score(x + 0.3, length, 1) for x in 9 * [0, 1]]
+    )
+    assert chooser.best == best
+
+
 def test_the_memoryless_policy_ignores_all_that_came_before():
     settings = small(**SEVERAL, core="lru+taken", memoryless_head=True, q_head="hl-gauss")
     network = opinionated_network(settings)

@@ -52,8 +52,9 @@ def test_garbage_in_the_padding_changes_no_loss_gradient_or_priority(make_rig, a
         torch.testing.assert_close(a.grad, b.grad)
 
 
-def test_a_restored_update_continues_exactly(make_rig):
-    rig = make_rig(encoder="nature", **IMAGES, **LONG)
+@pytest.mark.parametrize("optimizer", ["adam", "muon"])
+def test_a_restored_update_continues_exactly(make_rig, optimizer):
+    rig = make_rig(encoder="nature", optimizer=optimizer, **IMAGES, **LONG)
     rig.play()
     original = new_update(rig)
     original(rig.batch())
@@ -123,7 +124,27 @@ def test_the_optimisers_have_their_documented_constants(name):
     torch.testing.assert_close(ours, theirs)
 
 
-@pytest.mark.parametrize("optimizer", ["adam", "adadelta"])
+@pytest.mark.parametrize("shape", [(16, 16), (20, 50), (50, 20)], ids=str)
+def test_muon_moves_hidden_matrices_as_torchs_does_and_output_layers_as_adam_does(shape):
+    generator, names = torch.manual_seed(0), ["core.weight", "head.output.weight"]
+    ours, theirs = ({n: torch.zeros(shape, requires_grad=True) for n in names} for _ in range(2))
+    hidden, output = theirs.values()
+    optimizers = [
+        make_optimizer(ours, small(optimizer="muon"), torch.tensor(0.1)),
+        torch.optim.Muon([hidden], 0.1, 0, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.Adam([output], 0.1, eps=1e-5),
+    ]
+    for _ in range(4):
+        for name in names:
+            ours[name].grad = torch.randn(shape, generator=generator)
+            theirs[name].grad = ours[name].grad.clone()
+        for optimizer in optimizers:
+            optimizer.step()
+    assert (ours[names[0]] - hidden).norm() < 0.03 * hidden.norm()  # torch's is in bf16
+    torch.testing.assert_close(ours[names[1]], output)
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "muon", "adadelta"])
 def test_the_schedule_reaches_the_optimiser(make_rig, optimizer):
     stops = {"optimizer": optimizer, "lr_schedule": "step", "lr_factor": 0.0}
     assert make_rig(**stops, lr_period=10**6).changed_by_learning()

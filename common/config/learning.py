@@ -174,10 +174,13 @@ class LearningSettings:
 class OptimizerSettings:
     """The optimiser, and the schedule of its learning rate."""
 
-    optimizer: str = setting("adam", choice(["adam", "adadelta"]), "adam or adadelta")
+    optimizer: str = setting(
+        "adam", choice(["adam", "muon", "adadelta"]),
+        "adam; muon, for hidden matrices, with Adam for the rest; or adadelta",
+    )  # fmt: skip
     learning_rate: float = setting(5e-4, number(0, 10), "the optimiser's first step size")
     adam_epsilon: float = setting(
-        1e-5, number(1e-12, 1), "Adam's epsilon", when("optimizer", "adam")
+        1e-5, number(1e-12, 1), "Adam's epsilon", when("optimizer", "adam", "muon")
     )
     max_grad_norm: float = setting(10.0, number(1e-6, 1e9), "gradients are clipped to this norm")
     lr_schedule: str = setting(

@@ -32,5 +32,5 @@ def _power_below(number: float) -> int:
     return 1 << max(0, int(number).bit_length() - 1)
 
 
-FOR_VECTORS = Budget(64, 50_000, 2_000, 2, 3_200_000, 500e-6)
+FOR_VECTORS = Budget(64, 50_000, 2_000, 2, 1_600_000, 500e-6)
 FOR_IMAGES = Budget(16, 100_000, 5_000, 4, 800_000, 2e-3)

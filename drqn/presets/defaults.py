@@ -31,6 +31,8 @@ CUSTOM_VECTORS: Values = {
     "hold_steps": 8,
     "epsilon_end": 0.05,
     "td_lambda": 0.6,
+    "advantage_learning": 0.5,
+    "optimizer": "muon",
     "learning_rate": 2e-3,
     "adam_epsilon": 1e-6,
     "lr_schedule": "linear",
@@ -50,6 +52,7 @@ IMPLIED: list[tuple[set[str], Values]] = [
 ]
 # Policy gradients learn from each step once, and so get no gain from replaying whole episodes.
 ON_POLICY: Values = {"core": "gru", "hidden_size": 96, "gamma": 0.98, "learning_rate": 1.5e-3}
+ON_POLICY |= {"optimizer": "adam"}
 
 PARALLEL_CORES = {"lru", "phases", "attention", "taken"}
 SHORT_WINDOWS = {"trace_length": 24, "burn_in": 4}

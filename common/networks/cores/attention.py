@@ -9,7 +9,7 @@ from torch.nn.functional import pad
 from ...config.network import NetworkSettings
 from ...config.values import count
 from ...types import Spaces
-from .base import Core
+from .base import Core, Packing
 from .stack import argument
 
 BIAS_GAIN = 20  # on the bias of each lag, so that it moves as fast as a score can
@@ -47,26 +47,40 @@ class Attention(Core):
         steps, inputs = len(inputs), inputs.transpose(0, 1)
         fresh = pad(self.entry(inputs), (0, 1), value=1)
         entries = torch.cat([state.unflatten(1, (self._cache, -1)), fresh], 1)
-        queries = self.query(inputs).unflatten(-1, (self._heads, -1)) / math.sqrt(self._size)
-        # A block of steps reads only the entries within its reach, so the work is linear in T.
+        cached = entries[:, : self._cache, -1].sum(1, keepdim=True)
+        age = cached + torch.arange(steps, device=inputs.device)
+        outputs = self._attend(inputs, entries[..., :-1], age)
+        return outputs.transpose(0, 1), entries[:, steps:].flatten(1)
+
+    def packed(
+        self, inputs: Tensor, prev_action: Tensor, state: Tensor, packing: Packing
+    ) -> Tensor:
+        if len(packing.resumes):
+            return super().packed(inputs, prev_action, state, packing)
+        entries = pad(self.entry(inputs), (0, 0, min(self._cache, len(packing.rows)), 0))
+        return self._attend(inputs[None], entries[None], packing.age[None])[0]
+
+    def _attend(self, inputs: Tensor, entries: Tensor, age: Tensor) -> Tensor:
+        """The outputs of inputs [B, T, H], which look back by at most their age [B, T].
+
+        The entries [B, R + T, 2 D] begin R steps earlier. A block of steps reads only those within
+        its reach, so the work is linear in T.
+        """
+        steps, reach = inputs.shape[1], entries.shape[1] - inputs.shape[1]
+        queries = self.query(inputs) / math.sqrt(self._size)
         block = min(steps, BLOCK)
         if surplus := -steps % block:
-            queries = pad(queries, (0, 0, 0, 0, 0, surplus))
-        reach = entries[:, None]
-        if steps > block:
-            reach = pad(entries, (0, 0, 0, surplus)).unfold(1, self._cache + block, block).mT
-        read = self._read(queries.unflatten(1, (-1, block)), reach).flatten(1, 2)[:, :steps]
-        return self.output(read).transpose(0, 1), entries[:, steps:].flatten(1)
-
-    def _read(self, queries: Tensor, entries: Tensor) -> Tensor:
-        """For blocks of K steps. ([…, K, heads, D], […, cache + K, 2 D + 1]) -> […, K, heads D]."""
-        keys, values, filled = entries.split([self._size, self._size, 1], -1)
-        places = torch.arange(entries.shape[2], device=entries.device)
-        lags = places[self._cache :, None] - places
-        reached = lags.clamp(0, self._cache)
+            queries, entries = (pad(rows, (0, 0, 0, surplus)) for rows in (queries, entries))
+            age = pad(age, (0, surplus))
+        near = entries.unfold(1, reach + block, block).mT if steps > block else entries[:, None]
+        keys, values = near.split(self._size, -1)
+        places = torch.arange(reach + block, device=inputs.device)
+        lags = places[reach:, None] - places  # [K, R + K], for blocks of K steps
+        reached = lags.clamp(0, reach)
         bias = BIAS_GAIN * self.lag_bias.index_select(1, reached.flatten()).unflatten(1, lags.shape)
-        bias = torch.where(lags == reached, bias, UNSEEN).transpose(0, 1).flatten(0, 1)
-        scores = (queries.flatten(2, 3) @ keys.mT).add_(bias)
-        scores += UNSEEN * (1 - filled.mT.detach())
-        read: Tensor = (scores.softmax(-1) @ values).unflatten(2, (-1, self._heads))
-        return read.flatten(3)
+        seen = (lags == reached) & (lags <= age.unflatten(1, (-1, block))[..., None])
+        by_head = queries.unflatten(1, (-1, block)).unflatten(-1, (self._heads, -1)).transpose(2, 3)
+        scores = (by_head.flatten(2, 3) @ keys.mT).unflatten(2, (self._heads, -1))
+        scores = (scores + bias).add_(torch.where(seen, 0, UNSEEN)[:, :, None])
+        read = (scores.softmax(-1).flatten(2, 3) @ values).unflatten(2, (self._heads, -1))
+        return self.output(read.transpose(2, 3).flatten(3).flatten(1, 2)[:, :steps])  # type: ignore[no-any-return]

@@ -15,6 +15,7 @@ class Packing(NamedTuple):
     window: Tensor  # [N]
     age: Tensor  # [N]: the row's place in its window
     rows: Tensor  # [L, W]: those of each window, and past its end any other
+    resumes: Tensor  # [W]: which begin within their episodes; [0] if none does
 
 
 class Core(nn.Module):

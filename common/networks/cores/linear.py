@@ -116,13 +116,17 @@ class Phases(Core):
         self.of_sines, self.of_cosines = nn.Linear(size, width), nn.Linear(size, width, bias=False)
 
     def forward(self, inputs: Tensor, prev_action: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        angles = state + _scaled(self.input, self.speed, inputs).cumsum(0)
+        angles = state + self._turns(inputs).cumsum(0)
         return self._read(angles), angles[-1] - math.tau * (angles[-1] / math.tau).round()
 
     def packed(
         self, inputs: Tensor, prev_action: Tensor, state: Tensor, packing: Packing
     ) -> Tensor:
-        return self._read(running_sums(_scaled(self.input, self.speed, inputs), state, packing))
+        return self._read(running_sums(self._turns(inputs), state, packing))
+
+    def _turns(self, inputs: Tensor) -> Tensor:
+        """Rectified, so that some angles stand quite still through a long, uneventful stretch."""
+        return _scaled(self.input, self.speed, inputs).relu()
 
     def _read(self, angles: Tensor) -> Tensor:
         """Slow sines are enlarged, so that a small count shows in them as a plain sum."""
