@@ -26,11 +26,13 @@ TUNED_ON += " ConcentrationEasy RepeatFirstMedium NoisyPositionOnlyPendulumEasy"
 ABLATIONS = {
     "the default": {},
     "γ 0.99 alone": {"extra_gammas": "none"},
-    "no oscillators": {"core": "phases+taken"},
-    "no phases": {"core": "lru+taken"},
-    "no memory of actions": {"core": "lru+phases"},
-    "a GRU, on the same windows": {"core": "gru+taken", "window_start": "episode"},
+    "Adam": {"optimizer": "adam"},
+    "no oscillators": {"core": "phases+taken,attention"},
+    "no phases": {"core": "lru+taken,attention"},
+    "no attention": {"core": "lru+phases+taken"},
+    "no memory of actions": {"core": "lru+phases,attention"},
 }
+SHORT = {"replay_ratio": 2, "memoryless_head": True}
 
 
 class Row(NamedTuple):
@@ -51,10 +53,10 @@ def whole(env, steps, *more):
 
 TABLES = {
     "recall": [
-        popgym("RepeatPreviousMedium", 8e5),
-        popgym("RepeatPreviousHard", 8e5),
-        popgym("CountRecallEasy", 8e5),
-        popgym("AutoencodeEasy", 2e6),
+        popgym("RepeatPreviousMedium", 5e5),
+        popgym("RepeatPreviousHard", 5e5),
+        popgym("CountRecallEasy", 5e5),
+        popgym("AutoencodeEasy", 5e5),
     ],
     "popgym": [
         popgym(family + level, 2e6, SEEDS[:1])
@@ -69,14 +71,15 @@ TABLES = {
         whole("Pendulum-v1", 1e5),
     ],
     "mazes": [
-        whole("drqn/PassiveTMaze-v0", 2e6, SEEDS[:1]),
-        whole("MiniGrid-MemoryS7-v0", 8e5, SEEDS[:1]),
         whole("MiniGrid-MemoryS11-v0", 2e6, SEEDS[:1]),
+        # One random step in its 250 loses an episode, so at ε 0.001 no policy would pass 0.8.
+        whole("drqn/PassiveTMaze-v0", 3e6, SEEDS[:1], {"eval_epsilon": 0}),
+        whole("MiniGrid-MemoryS7-v0", 8e5, SEEDS[:1]),
     ],
     "ablation": [
-        popgym(task, 4e5, SEEDS[:1], {"replay_ratio": 4} | settings, label=f", {label}")
+        popgym(task, 2.5e5, SEEDS[:1], SHORT | settings, label=f", {label}")
         for label, settings in ABLATIONS.items()
-        for task in ("RepeatPreviousHard", "CountRecallEasy", "BattleshipEasy")
+        for task in ("RepeatPreviousHard", "CountRecallEasy", "AutoencodeEasy", "BattleshipEasy")
     ],
 }
 

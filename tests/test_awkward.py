@@ -25,7 +25,8 @@ from drqn.training.resolve import resolve
 
 
 def train(name, total_steps=8_000, **settings):
-    given = {"serial": True, "run_dir": "run", "eval_episodes": 40} | settings
+    """With an eighth of the updates that so short a run gets by default, to be quick."""
+    given = {"serial": True, "run_dir": "run", "eval_episodes": 40, "replay_ratio": 4} | settings
     return drqn.train(env=f"awkward:{name}", total_steps=total_steps, **given)
 
 

@@ -67,7 +67,7 @@ def test_sigterm_saves_in_time_though_the_learner_hangs_and_no_counter_went_back
     wait_until(lambda: not alive(family), 10)
     saved = RunFolder(run_dir).latest_checkpoint()
     assert saved.header.progress.env_steps == last_row(run_dir)["env_steps"]
-    assert saved.tensors["optimizer/head.output.weight/step"] > 0.7 * saved.header.progress.updates
+    assert saved.tensors["optimizer/projection.0.bias/step"] > 0.7 * saved.header.progress.updates
     for one, following in pairwise(rows(run_dir)):
         assert one["env_steps"] < following["env_steps"]
         assert one["updates"] <= following["updates"]

@@ -20,7 +20,7 @@ HERE = str(Path(__file__).parent)
 
 
 def saved_updates(run_dir):
-    return RunFolder(run_dir).latest_checkpoint().tensors["optimizer/head.output.weight/step"]
+    return RunFolder(run_dir).latest_checkpoint().tensors["optimizer/projection.0.bias/step"]
 
 
 @pytest.fixture(scope="module")

@@ -89,7 +89,7 @@ def test_a_shutdown_that_signals_every_process_at_once_still_saves(runs):
     saved = RunFolder(run_dir).latest_checkpoint()
     assert status == -signal.SIGTERM
     assert saved.header.progress.env_steps == last_row(run_dir)["env_steps"]
-    assert saved.tensors["optimizer/head.output.weight/step"] > 0
+    assert saved.tensors["optimizer/projection.0.bias/step"] > 0
 
 
 def test_ctrl_c_saves_a_run_that_evaluates_later_from_another_folder(runs):

@@ -104,7 +104,7 @@ def test_a_run_killed_while_saving_resumes_from_the_save_before(monkeypatch):
     assert steps[-1] == second.env_steps == 5120
     assert [e.step for e in EventAccumulator("run").Reload().Scalars("charts/epsilon")] == steps
     assert [row["epsilon"] for row in rows()] == pytest.approx([1 - 0.95e-4 * t for t in steps])
-    assert tensors("run")["optimizer/head.output.weight/step"] == second.updates > first.updates
+    assert tensors("run")["optimizer/head.main.output.weight/step"] == second.updates > first.updates
     assert second.wall_seconds > first.wall_seconds
 
 
@@ -113,7 +113,7 @@ def test_a_resumed_run_begins_from_its_optimiser_and_target_network():
     before = tensors("run")
     train(total_steps=3200)  # too few steps for another update
     torch.testing.assert_close(tensors("run"), before, rtol=0, atol=0)
-    assert not torch.equal(before["target/head.output.weight"], before["online/head.output.weight"])
+    assert not torch.equal(before["target/head.main.output.weight"], before["online/head.main.output.weight"])
 
 
 def test_the_same_command_resumes_and_a_trials_limits_do_not_stick():
@@ -253,11 +253,11 @@ def test_averaging_changes_the_saved_policy_but_not_the_learning_and_survives_a_
     train("averaged", average_updates=50)
     plain, averaged = tensors("plain"), tensors("averaged")
     assert all(torch.equal(value, averaged[name]) for name, value in plain.items())
-    playing = drqn.load_policy("averaged")._step.network.head.output.weight
-    assert torch.equal(playing, averaged["average/head.output.weight"])
-    assert not torch.equal(playing, plain["online/head.output.weight"])
+    playing = drqn.load_policy("averaged")._step.network.head.main.output.weight
+    assert torch.equal(playing, averaged["average/head.main.output.weight"])
+    assert not torch.equal(playing, plain["online/head.main.output.weight"])
     train("averaged", total_steps=3200, average_updates=50)  # too short to learn more
-    assert torch.equal(tensors("averaged")["average/head.output.weight"], playing)
+    assert torch.equal(tensors("averaged")["average/head.main.output.weight"], playing)
 
 
 def test_evaluation_cuts_an_episode_that_never_ends():
