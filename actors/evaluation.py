@@ -11,7 +11,7 @@ from .agent import Agent
 from .environments.flicker import FlickeringEnv
 
 RESAMPLES = 2000
-ENDLESS_SECONDS = 60  # in which no episode has ended
+ENDLESS_SECONDS = 120  # in which no episode has ended
 NOTICE_SECONDS = 10
 
 
@@ -79,7 +79,7 @@ def play_episodes(
 ) -> Episodes:
     """Plays a quota of episodes in each environment, as the first to end are the short ones.
 
-    Play is abandoned if none has ended for a minute, and for `endless_after` steps.
+    Play is abandoned if none has ended for two minutes, and for `endless_after` steps.
     """
     owed = np.bincount(np.arange(episodes) % envs.count, minlength=envs.count)
     played, ended_at = Episodes(), (told_at := time.monotonic())

@@ -120,7 +120,7 @@ class LinearEpsilon(EpsilonGreedy):
 
 def _rung(places: Array) -> Array:
     """The ε at places from 0, the top of the ladder, to 1."""
-    return 0.4 ** (1 + 7 * places)
+    return np.asarray(0.4 ** (1 + 7 * places))
 
 
 class EpsilonLadder(EpsilonGreedy):

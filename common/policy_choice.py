@@ -58,7 +58,7 @@ class PolicyChooser:
         shares = 1 / self._stretches()
         shares[self._players.index(self.best)] += len(self._players)
         places = (shares.cumsum() / shares.sum()).searchsorted(rng.random(count))
-        return np.take(self._players, places, mode="clip")
+        return np.asarray(np.take(self._players, places, mode="clip"))
 
     def metrics(self) -> dict[str, float]:
         gamma, remembers = self._policies[self.best]

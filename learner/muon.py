@@ -20,7 +20,7 @@ def orthogonalized(matrices: Tensor) -> Tensor:
     Newton-Schulz iteration applies an odd polynomial to them, and keeps the singular vectors.
     """
     a, b, c = POLYNOMIAL
-    x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
+    x: Tensor = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
     for _ in range(ITERATIONS):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
@@ -62,4 +62,4 @@ class Muon(Adam):
             changes = size * orthogonalized(torch.stack(directions))
             for weight, change in zip(weights, changes, strict=True):
                 weight.sub_(change)
-        super().step()  # type: ignore[no-untyped-call]
+        super().step()

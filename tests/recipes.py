@@ -7,14 +7,14 @@ from drqn.presets.defaults import CUSTOM_ENVIRONMENT, CUSTOM_VECTORS
 PONG = presets.load_preset("pong")
 VECTOR = CUSTOM_ENVIRONMENT | CUSTOM_VECTORS | {"env": "CartPole-v1", "sticky": None}
 VECTOR |= {"normalize_rewards": True}
-PACKED = VECTOR | {"window_start": "episode", "extra_gammas": (0.9, 0.0), "batch_steps": 12}
-PACKED |= {"memoryless_head": True}
+POLICIES = {"extra_gammas": (0.9, 0.0), "memoryless_head": True}
+PACKED = VECTOR | POLICIES | {"window_start": "episode", "batch_steps": 12}
 RECIPES = {name: presets.load_preset(name) for name in presets.FILES} | {
     "vector": VECTOR,
     "packed": PACKED,
     "packed attention": PACKED | {"core": "lru+phases,attention(cache=3)", "frame_stack": 2},
     "packed masks": PACKED | {"env": "toy_envs:Masked-v0", "action_masks": True},
-    "action parts": PACKED | {"env": "toy_envs:Sampled-v0", "action_heads": "parts"},
+    "action parts": VECTOR | POLICIES | {"env": "toy_envs:Sampled-v0", "action_heads": "parts"},
     "munchausen": VECTOR | {"loss": "munchausen"},
     "own core": VECTOR | {"core": "own_parts:Leaky"},
     "masked ppo": VECTOR | {"env": "toy_envs:Masked-v0", "algorithm": "ppo", "action_masks": True},

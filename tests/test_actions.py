@@ -54,12 +54,17 @@ def test_the_network_and_the_environment_read_the_same_parts_in_an_action(sizes,
 
 
 @pytest.mark.parametrize(
-    ("size", "heads", "steps"), [(1, "joint", 1500), (22, "parts", 5000)], ids=["one", "many"]
+    ("size", "heads", "budget"),
+    [
+        (1, "joint", {"total_steps": 1500}),
+        (22, "parts", {"total_steps": 5000, "replay_ratio": 4, "batch_steps": 64}),
+    ],
+    ids=["one", "many"],
 )
-def test_a_box_is_learned_and_its_policy_and_export_speak_in_its_numbers(size, heads, steps):
+def test_a_box_is_learned_and_its_policy_and_export_speak_in_its_numbers(size, heads, budget):
     task = {"env": "toy_envs:Aim-v0", "env_kwargs": {"size": size}}
     assert resolve(None, None, task).settings.action_heads == heads
-    result = drqn.train(**task, **QUICK, total_steps=steps, replay_ratio=4, batch_steps=64)
+    result = drqn.train(**task, **QUICK, **budget)
     assert result.eval_return_mean > -0.15  # random play gets −2.1
     env, policy = gymnasium.make(task["env"], size=size), drqn.load_policy("run")
     session, state = onnxruntime.InferenceSession(drqn.export("run")), None

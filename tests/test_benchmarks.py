@@ -58,8 +58,8 @@ def test_corners(script):
 
 
 def test_lengths(script, capsys):
-    script("lengths", LENGTHS=[300], REPEATS=1).main()
-    assert len(table(capsys)) == 3
+    script("lengths", LENGTHS=[300], STEPS=50, REPEATS=1).main()
+    assert len(table(capsys)) == 8
 
 
 def test_memory(script, capsys):

@@ -15,7 +15,7 @@ QUICK = {"env": "CartPole-v1", "serial": True, "hidden_size": 4, "eval_episodes"
 @pytest.mark.parametrize("steps", [300, 15_000, 200_000, 10**8])
 def test_any_run_is_mostly_spent_learning_from_a_policy_that_has_stopped_playing_at_random(steps):
     settings = resolve(None, None, {"env": "CartPole-v1", "total_steps": steps}).settings
-    assert max(settings.learning_starts, settings.epsilon_steps) <= steps / 10
+    assert settings.learning_starts < settings.epsilon_steps <= steps / 2
     assert 2 <= settings.replay_ratio <= 32
 
 

@@ -3,7 +3,7 @@ import time
 from rig import small
 
 from drqn.common.interfaces import WorkReport
-from drqn.common.types import ActorReport, LearnerReport, Progress, ReplayReport
+from drqn.common.types import ActorReport, LearnerReport, Progress, ReplayReport, Score
 from drqn.runs.display import Display
 from drqn.runs.monitor import Monitor
 
@@ -13,7 +13,9 @@ def monitor(actor_busy, learner_busy):
     watching.absorb(
         [
             WorkReport(
-                ActorReport(0, [(1.0, 5), (4.0, 5)], 0.5, 0, envs=2, envs_scored=2), actor_busy, 1.0
+                ActorReport(0, [Score(1.0, 5, 0), Score(4.0, 5, 0)], 0.5, 0, envs=2, envs_scored=2),
+                actor_busy,
+                1.0,
             ),
             WorkReport(LearnerReport(3, [], 0.1), learner_busy, 1.0),
             WorkReport(ReplayReport(Progress(250)), 0.1, 1.0),

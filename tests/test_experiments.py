@@ -53,6 +53,7 @@ def _quick(monkeypatch, redis_url):
     write_project(".", pay=1)
     monkeypatch.setattr("drqn.training.start.private_services", shared_redis)
     monkeypatch.setattr("drqn.actors.profile.STEPS", 16)
+    monkeypatch.setattr("drqn.training.device.has_bf16", lambda device: True)  # on any host
     monkeypatch.setattr(sweep, "CellProcess", JobHere)
     monkeypatch.setattr(sweep, "TICK_SECONDS", 0)
 
@@ -82,6 +83,10 @@ def test_a_setting_that_changes_learning_takes_another_folder(name):
     ("flags", "groups"),
     [
         ("--total-steps 256 512", {"total_steps=256", "total_steps=512"}),
+        (
+            "--total-steps 256 512 --num-envs 2 4",
+            {f"num_envs={n}, total_steps={steps}" for n in (2, 4) for steps in (256, 512)},
+        ),
         ("--total-steps 256 --precision fp32 bf16", {"precision=fp32", "precision=bf16"}),
         ("--total-steps 256 --max-time 1m 2m", {"max_time=60", "max_time=120"}),
         (

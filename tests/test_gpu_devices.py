@@ -80,7 +80,8 @@ def check_on_fake_cuda(name, capability=HOPPER):
         assert output.shape == (3 + 2 * settings.on_policy + len(batch.weight),)
         named = update.online.named_parameters()
         trained = [(n, w) for n, w in named if w.requires_grad and not n.endswith("units.gain")]
-        unreached = {name.partition(".")[0] for name, weight in trained if weight.grad is None}
+        stepped = {weight for weight, state in update._optimizer.state.items() if state}
+        unreached = {name.partition(".")[0] for name, w in trained if w not in stepped}
         assert unreached == ({"history"} if settings.core == "none" else set())
         assert {tensor.device for tensor in update.state()} == {CUDA}
         sent = (acting_weights(update.online, trained) for trained in (True, False))

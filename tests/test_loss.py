@@ -145,6 +145,7 @@ def test_a_new_loss_keeps_a_presets_targets(monkeypatch):
 
 def test_hl_gauss_learns_the_values_of_a_task():
     settings = {"rewards": "clipped", "q_head": "hl-gauss", "gamma": 0.0, "log_interval": 1000}
+    settings |= {"advantage_learning": 0, "replay_ratio": 4}  # a widened gap is no true value
     result = drqn.train(env="awkward:Cue", serial=True, total_steps=20_000, **settings)
     assert result.eval_return_mean >= 9.9
     policy, values = drqn.load_policy(result.run_dir), []
@@ -167,5 +168,5 @@ def test_an_offset_changes_every_return_alike_whenever_the_episode_ends(make_rig
     values = torch.zeros(batch.trace.prev_action.shape)
     losses = (QLoss(rig.settings, rig.network.head, given) for given in (None, units))
     plain, shaped = (loss.returns(values, batch) for loss in losses)
-    restored = true_values(shaped, batch.t, rig.settings, units)
+    restored = true_values(shaped, batch.t, rig.network.head.gammas, rig.settings, units)
     torch.testing.assert_close(restored[batch.valid], plain[batch.valid])

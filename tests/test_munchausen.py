@@ -35,6 +35,6 @@ def test_only_the_first_step_of_a_return_gets_a_bonus_and_no_illegal_action_has_
 
 @pytest.mark.parametrize("q_head", ["scalar", "hl-gauss"])
 def test_it_learns_with_either_head(q_head):
-    settings = {"loss": "munchausen", "q_head": q_head, "rewards": "clipped"}
+    settings = {"loss": "munchausen", "q_head": q_head, "rewards": "clipped", "replay_ratio": 4}
     result = drqn.train(env="awkward:Cue", serial=True, total_steps=10_000, **settings)
     assert result.eval_return_mean >= 9.9

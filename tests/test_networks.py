@@ -169,5 +169,5 @@ def test_the_core_is_told_only_what_is_asked(told, hears):
 @pytest.mark.parametrize("encoder", ["resnet18", "nature"])
 def test_an_image_encoder_learns_to_find_a_spot(encoder):
     brief = {"total_steps": 2000, "learning_starts": 500, "eval_episodes": 200, "serial": True}
-    result = drqn.train(env="toy_envs:Spot-v0", encoder=encoder, **brief)
+    result = drqn.train(env="toy_envs:Spot-v0", encoder=encoder, replay_ratio=4, **brief)
     assert result.eval_return_mean > 0.95  # chance is 0.5

@@ -9,6 +9,7 @@ from runner import last_row
 import drqn
 from drqn.common.networks.heads.base import HeadOutput
 from drqn.common.registry import load_part
+from drqn.common.types import Spaces
 from drqn.distributed.runner import step_if_ready
 from drqn.learner.losses.policy_gradient import PpoLoss
 from drqn.learner.unroll import frozen_features, unroll
@@ -37,7 +38,8 @@ def loss_and_gradient(batch, baseline, **changes):
     plain = {"gamma": 1.0, "td_lambda": 1.0, "rewards": "raw", "entropy_bonus": 0.0}
     settings = small(**plain | changes)
     online = HeadOutput(outputs.requires_grad_()[..., :3], {"baseline": outputs[..., 3]})
-    loss = load_part(settings.parts.loss)(settings, None, None)(online, None, batch)
+    head = load_part(settings.parts.head)(Spaces((1,), 3), settings, 1)
+    loss = load_part(settings.parts.loss)(settings, head, None)(online, None, batch)
     loss.loss.backward()
     return loss, outputs.grad[:2, 0].numpy()
 

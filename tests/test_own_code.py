@@ -68,7 +68,7 @@ def test_after_an_edit_a_run_is_scored_or_resumed_only_on_request(edited):
 
 def test_resuming_under_new_code_gives_up_the_old_tasks_best():
     edit("a", pay=0)
-    drqn.train(run_dir="a/run", total_steps=512, env_dir="a")
+    drqn.train(run_dir="a/run", total_steps=1024, env_dir="a")
     assert RunFolder("a/run").best_checkpoint().header.score == score("a/run") == 0
 
 

@@ -80,7 +80,7 @@ def play(network, step, episodes=3):
         NOISE | {"encoder": "nature", "frame_stack": 2, "hidden_size": 512},
         {"env": "toy_envs:Masked-v0", "action_masks": True, "core": "gru", "standardize": True},
         NOISE | RESNET | {"encoder": "resnet18", "store_features": True, "hidden_size": 64},
-        {"core": "lru+phases+taken,attention(cache=5)", "extra_gammas": (0.0,)},
+        NOISE | {"core": "lru+phases+taken,attention(cache=5)", "extra_gammas": (0.0,)},
     ],
     ids=["stacked images", "masks", "integer resnet", "parallel cores"],
 )

@@ -20,6 +20,7 @@ RECALL = {
     "hidden_size": 64,
     "total_steps": 16_000,
     "epsilon_steps": 10_000,
+    "replay_ratio": 4,
     "eval_episodes": 200,
     "num_actors": 2,
 }

@@ -103,8 +103,10 @@ def test_a_run_killed_while_saving_resumes_from_the_save_before(monkeypatch):
     assert steps == sorted(set(steps))
     assert steps[-1] == second.env_steps == 5120
     assert [e.step for e in EventAccumulator("run").Reload().Scalars("charts/epsilon")] == steps
-    assert [row["epsilon"] for row in rows()] == pytest.approx([1 - 0.95e-4 * t for t in steps])
-    assert tensors("run")["optimizer/head.main.output.weight/step"] == second.updates > first.updates
+    assert [row["epsilon"] for row in rows()] == pytest.approx([1 - 1e-4 * t for t in steps])
+    assert (
+        tensors("run")["optimizer/head.main.output.weight/step"] == second.updates > first.updates
+    )
     assert second.wall_seconds > first.wall_seconds
 
 
@@ -113,7 +115,9 @@ def test_a_resumed_run_begins_from_its_optimiser_and_target_network():
     before = tensors("run")
     train(total_steps=3200)  # too few steps for another update
     torch.testing.assert_close(tensors("run"), before, rtol=0, atol=0)
-    assert not torch.equal(before["target/head.main.output.weight"], before["online/head.main.output.weight"])
+    assert not torch.equal(
+        before["target/head.main.output.weight"], before["online/head.main.output.weight"]
+    )
 
 
 def test_the_same_command_resumes_and_a_trials_limits_do_not_stick():
@@ -185,7 +189,8 @@ def test_weights_are_saved_while_replay_is_still_being_written(monkeypatch):
         ('"hidden_size":16', '"hidden_size":8192'),
         ('"obs_shape":[4]', '"obs_shape":[100000,100000]'),
         ('"shape":[4]', '"shape":[100000,100000]'),
-        ('"core":"gru"', '"core":"hostile:Core"'),
+        ('"core":"lru', '"core":"hostile:Core'),
+        (",attention", ",attention(cache=4096, heads=64, size=1024)"),
     ],
 )
 def test_a_hostile_checkpoint_neither_runs_code_nor_takes_memory(old, new):
@@ -210,7 +215,7 @@ def test_a_hostile_checkpoint_neither_runs_code_nor_takes_memory(old, new):
 def test_other_settings_or_a_second_driver_do_not_touch_a_run():
     train()
     before = contents()
-    with pytest.raises(drqn.DrqnError, match="with --core gru, which cannot resume with lstm"):
+    with pytest.raises(drqn.DrqnError, match=r"with --core lru.*, which cannot resume with lstm"):
         train(core="lstm", total_steps=6000)
     with RunFolder("run").locked(), pytest.raises(drqn.DrqnError, match="Another run is using"):
         train(total_steps=6000)

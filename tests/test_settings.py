@@ -111,7 +111,7 @@ def test_help_has_sections_with_the_common_settings_first(capsys):
 
 
 @pytest.mark.parametrize(
-    ("words", "units"), [([], 128), (["pong-cpu"], 256), (["--env", "CartPole-v1"], 96)]
+    ("words", "units"), [([], 128), (["pong-cpu"], 256), (["--env", "CartPole-v1"], 64)]
 )
 def test_help_gives_the_defaults_of_what_was_named(capsys, words, units):
     assert f"core and head (default: {units})" in help_of(capsys, *words)

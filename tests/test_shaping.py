@@ -43,7 +43,7 @@ def test_a_bonus_reaches_the_targets_but_neither_the_networks_inputs_nor_the_sco
     t = batch.trace.frames[batch.trace.frame_index][:-1, :, 2]
     assert torch.equal(targets[batch.valid], (1 + 21 - t)[batch.valid])  # clipped, then shaped
     assert set(batch.trace.prev_reward[1:][batch.valid].tolist()) == {10}
-    assert set(rig.actors[0].report().scores) == {(210, 21)}
+    assert set(rig.actors[0].report().scores) == {(210, 21, 0)}
 
 
 def test_a_shaping_function_in_the_working_folder_never_reaches_an_evaluation():

@@ -43,7 +43,10 @@ class ActionParts(nn.Module):
 
     def join(self, choices: Tensor) -> Tensor:
         """The actions that choices make up. [N × P] -> [N]."""
-        return choices if self.count == 1 else (choices.view(-1, self.count) * self.strides).sum(1)
+        if self.count == 1:
+            return choices
+        # ONNX Runtime rounds a plain sum of large integers, as if they were floats.
+        return (choices.view(-1, self.count) * self.strides).cumsum(1)[:, -1]
 
     def one_hot(self, actions: Tensor) -> Tensor:
         """Which value each choice took. [...] -> [..., P × A]."""

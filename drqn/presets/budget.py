@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 MOST_RATIO = 32
+LEAST_EXPLORING = 2_500  # steps, unless they are over half of the run
 
 
 class Budget(NamedTuple):
@@ -20,9 +21,10 @@ class Budget(NamedTuple):
         # By powers of two, so that the noise of a timing rarely changes a run.
         earned = _power_below(step_seconds / self.slow_seconds)
         ratio = max(self.replay_ratio, earned, round(self.loss_steps / total_steps))
+        exploring = max(total_steps / 10, min(total_steps / 2, LEAST_EXPLORING))
         return {
             "num_envs": min(self.num_envs, max(8, _power_below(total_steps / 12_000))),
-            "epsilon_steps": min(self.epsilon_steps, math.ceil(total_steps / 10)),
+            "epsilon_steps": min(self.epsilon_steps, math.ceil(exploring)),
             "learning_starts": min(self.learning_starts, total_steps // 20),
             "replay_ratio": float(min(MOST_RATIO, ratio)),
         }

@@ -10,7 +10,7 @@ from msgspec import DecodeError, json
 from ..common.config.rules import Scope
 from ..common.errors import DrqnError
 from ..common.log import log
-from ..runs.experiment import Experiment
+from ..runs.experiment import FOLLOWS, Experiment
 from ..runs.folder import METRICS, RunFolder
 
 
@@ -70,9 +70,16 @@ def _by_differences(runs: Sequence[Run], scope: Scope) -> dict[str, list[Run]]:
 
 
 def _differing(runs: list[dict[str, Any]]) -> list[str]:
-    """The settings that take several values among the runs that use them."""
+    """The settings that take several values among the runs that use them, less followers."""
+
+    def count(*names: str) -> int:
+        return len({tuple(_plain(run.get(n)) for n in names) for run in runs if names[0] in run})
+
+    def follows(name: str) -> bool:
+        return name in FOLLOWS and count(FOLLOWS[name], name) == count(FOLLOWS[name])
+
     names = dict.fromkeys(name for run in runs for name in run if name not in ("seed", "env_dir"))
-    return [name for name in names if len({_plain(run[name]) for run in runs if name in run}) > 1]
+    return [name for name in names if count(name) > 1 and not follows(name)]
 
 
 def _one_for_each_seed(runs: list[Run]) -> list[Run]:

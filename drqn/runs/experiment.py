@@ -10,6 +10,11 @@ from .config import read_config
 from .folder import RunFolder
 from .migrations import restore_settings
 
+# The settings whose defaults follow another, and which need not be named beside it.
+FOLLOWS = dict.fromkeys(("extra_gammas", "choose_gamma"), "gamma") | dict.fromkeys(
+    ("num_envs", "epsilon_steps", "learning_starts", "replay_ratio"), "total_steps"
+)
+
 
 def within(scope: Scope) -> list[str]:
     """The settings of this scope, and of those that decide more."""
@@ -43,7 +48,8 @@ class Experiment:
     def differences(self, other: "Experiment", scope: Scope) -> list[str]:
         """The settings that differ, of those that both use."""
         ours, theirs = self.values(scope), other.values(scope)
-        return [name for name in ours if name in theirs and ours[name] != theirs[name]]
+        names = [name for name in ours if name in theirs and ours[name] != theirs[name]]
+        return [name for name in names if FOLLOWS.get(name) not in names]
 
 
 def _is_chosen(settings: Settings, name: str) -> bool:
