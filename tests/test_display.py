@@ -3,6 +3,7 @@ import time
 from rig import small
 
 from drqn.common.interfaces import WorkReport
+from drqn.common.policy_choice import PolicyChooser
 from drqn.common.types import ActorReport, LearnerReport, Progress, ReplayReport, Score
 from drqn.runs.display import Display
 from drqn.runs.monitor import Monitor
@@ -27,6 +28,16 @@ def monitor(actor_busy, learner_busy):
 def test_the_busiest_role_is_the_bottleneck():
     assert monitor(0.9, 0.7).row()["bottleneck"] == "actor"
     assert monitor(0.4, 0.7).row()["bottleneck"] == "learner"
+
+
+def test_the_score_does_not_fall_back_to_the_early_episodes_of_a_policy_that_takes_the_lead():
+    chooser = PolicyChooser(small(extra_gammas=(0.0,), choose_gamma=True))
+    watching = Monitor(Progress(), time.monotonic(), chooser=chooser)
+    for first, second in [(2, 0), *6 * [(2, 9)]]:
+        scores = 10 * [Score(first, 5, 0), Score(second, 5, 1)]
+        watching.absorb([WorkReport(ActorReport(0, scores, 0.5, 0, envs=1, envs_scored=1), 1, 1)])
+        assert watching.row()["actor_return_mean"] >= 2
+    assert chooser.best == 1
 
 
 def test_off_a_terminal_progress_is_a_plain_line(capsys):

@@ -46,7 +46,7 @@ class Monitor:
         self.replay, self._updates = ReplayReport(before), before.updates
         self.faults = 0  # in this call
         self._learning_rate: float | None = None
-        self._scores = defaultdict[int, deque[Score]](lambda: deque(maxlen=RECENT_EPISODES))
+        self._scores = deque[Score](maxlen=RECENT_EPISODES)
         self._played, self._reward = 0, 0.0  # since the last row
         self._reward_mean: float | None = None
         self._first_step, self._scores_count_from = before.env_steps, math.inf
@@ -64,8 +64,7 @@ class Monitor:
                 case ActorReport():
                     self._actors[report.index] = report
                     self.chooser.record(report.scores)
-                    for score in report.scores:
-                        self._scores[score.policy].append(score)
+                    self._scores += (s for s in report.scores if s.policy == self.chooser.best)
                     self._played += report.steps
                     self._reward += report.reward
                 case LearnerReport():
@@ -138,9 +137,9 @@ class Monitor:
             self._scores_count_from = min(self._scores_count_from, now + wait)
 
     def _fair_scores(self) -> Collection[Score]:
-        """The latest episodes of the best policy, once they count."""
+        """The latest episodes that were played by the best policy of their time, once they count."""
         counts = self.replay.progress.env_steps >= self._scores_count_from
-        return self._scores[self.chooser.best] if counts else ()
+        return self._scores if counts else ()
 
     def _busy_shares(self) -> dict[str, float]:
         shares = {}
