@@ -137,7 +137,7 @@ class Monitor:
             self._scores_count_from = min(self._scores_count_from, now + wait)
 
     def _fair_scores(self) -> Collection[Score]:
-        """The latest episodes that were played by the best policy of their time, once they count."""
+        """The latest episodes of the policies that led at the time, once they count."""
         counts = self.replay.progress.env_steps >= self._scores_count_from
         return self._scores if counts else ()
 
