@@ -11,7 +11,10 @@ from .agent import Agent
 from .environments.flicker import FlickeringEnv
 
 RESAMPLES = 2000
-ENDLESS_SECONDS = 120  # in which no episode has ended
+ENDLESS_SECONDS = 60  # in which no episode has ended
+# So that a slow machine does not cut an episode that is merely long, one gets these seconds
+# until it has lasted these steps.
+PATIENT_SECONDS, PATIENT_STEPS = 300, 50_000
 NOTICE_SECONDS = 10
 
 
@@ -68,6 +71,11 @@ def forgetful(inputs: AgentInput) -> AgentInput:
     return replace(inputs, prev_action=none, prev_reward=np.zeros_like(inputs.prev_reward))
 
 
+def _seems_endless(seconds: float, steps: int, least_steps: float) -> bool:
+    patience = ENDLESS_SECONDS if steps > PATIENT_STEPS else PATIENT_SECONDS
+    return seconds > patience and steps > least_steps
+
+
 def play_episodes(
     envs: FlickeringEnv,
     agent: Agent,
@@ -79,7 +87,7 @@ def play_episodes(
 ) -> Episodes:
     """Plays a quota of episodes in each environment, as the first to end are the short ones.
 
-    Play is abandoned if none has ended for two minutes, and for `endless_after` steps.
+    Play is abandoned if none has ended for a long time, and for `endless_after` steps.
     """
     owed = np.bincount(np.arange(episodes) % envs.count, minlength=envs.count)
     played, ended_at = Episodes(), (told_at := time.monotonic())
@@ -93,7 +101,7 @@ def play_episodes(
             played.lengths += finished.lengths[counted].tolist()
             played.terminated += finished.terminated[counted].tolist()
             ended_at = now
-        elif now - ended_at > ENDLESS_SECONDS and envs.lengths[owed > 0].min() > endless_after:
+        elif _seems_endless(now - ended_at, envs.lengths[owed > 0].min(), endless_after):
             played.returns += envs.returns[owed > 0].tolist()
             played.lengths += envs.lengths[owed > 0].tolist()
             played.abandoned = int(np.count_nonzero(owed))

@@ -152,8 +152,9 @@ def test_a_screen_of_floats_is_filmed():
     assert min(abs(grey - 64), abs(grey - 191)) < 8
 
 
-def test_a_long_episode_is_played_out_and_one_that_is_cut_is_reported(capsys):
-    assert train("LatePay", 1, eval_episodes=1).eval_return_mean == 100
+def test_a_long_episode_is_played_out_and_one_that_is_cut_is_reported(capsys, monkeypatch):
+    monkeypatch.setattr("drqn.actors.evaluation.ENDLESS_SECONDS", 0)  # as on the slowest machine
+    assert train("LatePay", 1, eval_episodes=1, core="none").eval_return_mean == 100
     assert "no update" in capsys.readouterr().out
     for form, words in (([], "2 had to be cut, at 50 steps"), (["--json"], '"episodes_cut": 2')):
         assert main(["eval", "run", "--episodes", "2", "--max-steps", "50", *form]) == 0
@@ -161,9 +162,9 @@ def test_a_long_episode_is_played_out_and_one_that_is_cut_is_reported(capsys):
 
 
 def test_a_task_that_never_ends_has_progress_a_bounded_wait_and_a_curve(capsys, monkeypatch):
-    monkeypatch.setattr("drqn.actors.evaluation.ENDLESS_SECONDS", 1)
+    monkeypatch.setattr("drqn.actors.evaluation.PATIENT_SECONDS", 1)
     monkeypatch.setattr("drqn.actors.evaluation.NOTICE_SECONDS", 0.2)
-    train("Endless", eval_episodes=3)
+    train("Endless", eval_episodes=3, log_interval=400)  # a row before the first update
     said = capsys.readouterr()
     assert "0 of 3 have ended" in said.err
     assert "3 had to be cut" in said.out

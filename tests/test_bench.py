@@ -75,7 +75,7 @@ def test_the_bottleneck_is_the_busiest_roles_unless_all_cpus_are_full(cpus, role
 def test_bench_finds_a_slow_environment(monkeypatch, capsys):
     """The whole is timed as by `drqn scale`, whose test starts Ray."""
     monkeypatch.setattr(bench, "trial", lambda *_: whole(400, "actor"))
-    task = ["--env", "toy_envs:Stamped-v0", "--env-kwargs", '{"delay": 0.001, "lengths": [30]}']
+    task = ["--env", "toy_envs:Stamped-v0", "--env-kwargs", '{"delay": 0.004, "lengths": [30]}']
     sizes = "--learning-starts 0 --envs-per-actor 4 --weight-interval 1 --hidden-size 8"
     assert main(["bench", *task, *sizes.split(), "--measure", "2", "--json"]) == 0
     found = json.loads(capsys.readouterr().out)
