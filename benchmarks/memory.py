@@ -1,8 +1,9 @@
 """The default settings on memory and control tasks: the tables of docs/memory.md.
 
-usage: .venv/bin/python benchmarks/memory.py recall | popgym | control | mazes | ablation
+usage: .venv/bin/python benchmarks/memory.py recall | popgym | control | mazes | ablation [START…]
 
 Each is a sweep in runs/memory/, so a run that has ended is not repeated. `control` needs Box2D.
+With any START, it plays only the rows whose names begin so.
 """
 
 import sys
@@ -90,8 +91,11 @@ def cells_of(row, folder):
     return make_cells(None, None, axes, folder / row.label.replace("/", "-"))
 
 
-def run(name, runs=RUNS):
-    rows = [(row, cells_of(row, runs / name)) for row in TABLES[name]]
+def run(name, runs=RUNS, starts=("",)):
+    chosen = [row for row in TABLES[name] if row.label.startswith(starts)]
+    if not chosen:
+        sys.exit(f"No row of {name} begins with {' or '.join(starts)}.")
+    rows = [(row, cells_of(row, runs / name)) for row in chosen]
     with redirect_stdout(sys.stderr):
         sweep([cell for _, cells in rows for cell in cells], None)
     print("| Task | Steps | Score | Each seed | Seconds |")
@@ -104,13 +108,13 @@ def run(name, runs=RUNS):
         print(
             f"| {row.label} | {row.steps:,.0f} | {means[row.label]:.2f} | {each} | {seconds:.0f} |"
         )
-    if name == "popgym":
+    if name == "popgym" and chosen == TABLES[name]:
         apart = [mean for task, mean in means.items() if task not in TUNED_ON.split()]
         print(f"| all {len(means)} | | {fmean(means.values()):.2f} |")
         print(f"| the {len(apart)} that were not tuned on | | {fmean(apart):.2f} |")
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2 or sys.argv[1] not in TABLES:
+    if len(sys.argv) < 2 or sys.argv[1] not in TABLES:
         sys.exit(__doc__)
-    run(sys.argv[1])
+    run(sys.argv[1], starts=tuple(sys.argv[2:]) or ("",))
