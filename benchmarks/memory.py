@@ -75,7 +75,8 @@ TABLES = {
         whole("MiniGrid-MemoryS11-v0", 2e6, SEEDS[:1]),
         # One random step in its 250 loses an episode, so at ε 0.001 no policy would pass 0.8.
         whole("drqn/PassiveTMaze-v0", 3e6, SEEDS[:1], {"eval_epsilon": 0}),
-        whole("MiniGrid-MemoryS7-v0", 8e5, SEEDS[:1]),
+        whole("MiniGrid-MemoryS7-v0", 1.5e6, SEEDS[:2]),
+        Row("The same, cut short", "MiniGrid-MemoryS7-v0", 8e5, SEEDS[:1]),
     ],
     "ablation": [
         popgym(task, 2.5e5, SEEDS[:1], SHORT | settings, label=f", {label}")
