@@ -34,6 +34,12 @@ ABLATIONS = {
     "no memory of actions": {"core": "lru+phases,attention"},
 }
 SHORT = {"replay_ratio": 2, "memoryless_head": True}
+ABLATED = {  # the steps of each task, and its variants
+    "RepeatPreviousHard": (2.5e5, [*ABLATIONS][:-1]),
+    "CountRecallEasy": (2.5e5, [*ABLATIONS][:-1]),
+    "AutoencodeEasy": (6e5, ["the default", "γ 0.99 alone", "no attention"]),
+    "BattleshipEasy": (2.5e5, ["the default", "no memory of actions"]),
+}
 
 
 class Row(NamedTuple):
@@ -79,9 +85,9 @@ TABLES = {
         Row("The same, cut short", "MiniGrid-MemoryS7-v0", 8e5, SEEDS[:1]),
     ],
     "ablation": [
-        popgym(task, 2.5e5, SEEDS[:1], SHORT | settings, label=f", {label}")
-        for label, settings in ABLATIONS.items()
-        for task in ("RepeatPreviousHard", "CountRecallEasy", "AutoencodeEasy", "BattleshipEasy")
+        popgym(task, steps, SEEDS[:1], SHORT | ABLATIONS[label], label=f", {label}")
+        for task, (steps, labels) in ABLATED.items()
+        for label in labels
     ],
 }
 
