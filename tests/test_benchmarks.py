@@ -52,8 +52,8 @@ def test_compare_gives_drqn_flags_that_it_takes(script):
 
 
 def test_corners(script):
-    corners = script("corners", SECONDS=0.5)
-    settings = corners.drift(3, serial=True, learning_starts=0)
+    corners = script("corners", SECONDS=60)  # the steps end it, however slow the machine
+    settings = corners.drift(3, serial=True, learning_starts=0, total_steps=1500, replay_ratio=2)
     assert min(corners.train(corners.by_command, **settings)) > 0
 
 
