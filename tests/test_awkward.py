@@ -154,7 +154,7 @@ def test_a_screen_of_floats_is_filmed():
 
 def test_a_long_episode_is_played_out_and_one_that_is_cut_is_reported(capsys, monkeypatch):
     monkeypatch.setattr("drqn.actors.evaluation.ENDLESS_SECONDS", 0)  # as on the slowest machine
-    assert train("LatePay", 1, eval_episodes=1, core="none").eval_return_mean == 100
+    assert train("LatePay", 1, eval_episodes=1).eval_return_mean == 100
     assert "no update" in capsys.readouterr().out
     for form, words in (([], "2 had to be cut, at 50 steps"), (["--json"], '"episodes_cut": 2')):
         assert main(["eval", "run", "--episodes", "2", "--max-steps", "50", *form]) == 0

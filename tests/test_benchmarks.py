@@ -65,7 +65,9 @@ def test_lengths(script, capsys):
 def test_memory(script, capsys):
     memory = script("memory")
     assert len({row.env for row in memory.TABLES["popgym"]} & {*gymnasium.registry}) == 39
-    for row in memory.TABLES["ablation"][:6]:
+    variants = {str(row.settings): row for row in memory.TABLES["ablation"]}
+    assert len(variants) == len(memory.ABLATIONS)
+    for row in variants.values():
         assert len(memory.cells_of(row, Path())) == 1
     script("memory", TABLES={"popgym": [memory.popgym("MineSweeperHard", 300, (1,))]})
     memory.run("popgym", Path("runs"))
